@@ -1,0 +1,1 @@
+"""What is stored about a session, and how it is read back."""
