@@ -1,0 +1,1 @@
+"""Places where a workspace keeps its bytes."""

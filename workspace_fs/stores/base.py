@@ -1,0 +1,56 @@
+"""What a workspace needs from the place that holds its bytes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Entry(NamedTuple):
+    name: str
+    is_folder: bool
+    size: int = 0
+    modified: float = 0.0
+
+
+class Store(ABC):
+    """Bytes under `a/b/c` keys, safe to use from many threads.
+
+    Keys arrive normalised, and "" is the top folder. A fault is an `OSError`, or a
+    `WorkspaceError` that gives only the cause: `Workspace` adds the path and location.
+    """
+
+    location: str
+
+    @abstractmethod
+    def read(self, key: str) -> bytes:
+        """Raise `FileNotFoundError` if there is no such file."""
+
+    @abstractmethod
+    def write_many(self, files: Mapping[str, bytes]) -> None:
+        """Replace each file atomically, in order. All are durable on return."""
+
+    @abstractmethod
+    def append(self, key: str, data: bytes) -> None:
+        """Add to a file in one piece, creating it if need be. Need not be durable."""
+
+    @abstractmethod
+    def stat(self, key: str) -> Entry | None:
+        """The file or folder at `key`, if any."""
+
+    @abstractmethod
+    def scan(self, key: str) -> list[Entry]:
+        """A folder's direct children, in any order; none if it is not a folder."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove a file if it is there."""
+
+    async def run(self, operation: Callable[..., T], *args: object) -> T:
+        """Run an operation on this store without blocking the event loop."""
+        # Imported here because it brings in asyncio, which sync callers never need.
+        from aiofiles.ospath import wrap
+
+        result: T = await wrap(operation)(*args)
+        return result

@@ -1,0 +1,82 @@
+"""File operations that survive a crash: a reader sees the old file or the new one, never a part."""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+TEMP_NAME = re.compile(r"\.[0-9a-f]{16}\.partial")
+# No newline translation on Windows; elsewhere, no following a link and no waiting on a named pipe.
+_FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+
+
+@contextmanager
+def opened(path: str, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags | _FLAGS, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    """One write, unless the system takes only a part: the next then finishes or gives the cause."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
+
+
+def replace_files(files: Mapping[str, bytes], modes: Mapping[str, int]) -> None:
+    """Publish files in order, once all are on disk. Those not in `modes` are private to their owner."""
+    temps = {path: os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.partial") for path in files}
+    try:
+        for path, temp in temps.items():
+            with opened(temp, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
+                write_all(descriptor, files[path])
+        # A second pass lets one journal commit cover the batch; reopening keeps few descriptors in use.
+        for path, temp in temps.items():
+            with opened(temp, os.O_WRONLY) as descriptor:
+                if path in modes:
+                    os.chmod(temp, stat.S_IMODE(modes[path]))
+                os.fsync(descriptor)
+        for path, temp in temps.items():
+            os.replace(temp, path)
+    except BaseException:
+        for temp in temps.values():
+            with suppress(OSError):
+                os.unlink(temp)
+        raise
+    for folder in dict.fromkeys(map(os.path.dirname, files)):
+        _sync_folder(folder)
+
+
+def make_folder(path: str) -> bool:
+    """Create a private folder and its missing parents, durably. Return whether this call made it."""
+    missing = []
+    while not os.path.lexists(path) and path not in missing:
+        missing.append(path)
+        path = os.path.dirname(path)
+    created = False
+    for folder in reversed(missing):
+        try:
+            os.mkdir(folder, 0o700)
+            created = True
+        except FileExistsError:
+            created = False
+        _sync_folder(os.path.dirname(folder))
+    return created
+
+
+def _sync_folder(path: str) -> None:
+    if os.name == "nt":  # Windows cannot open a folder
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network mounts cannot sync one
+            raise
+    finally:
+        os.close(descriptor)

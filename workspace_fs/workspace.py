@@ -1,0 +1,214 @@
+"""Text files under `/workspace`, with a cache that is private to each thread."""
+
+import builtins
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from workspace_fs.errors import BadPathError, CorruptFileError, MissingFileError, WorkspaceError
+from workspace_fs.paths import (
+    CACHE,
+    CACHE_NAME,
+    ROOT,
+    content_name,
+    contradicts_name,
+    encode,
+    is_under,
+    looks_like_cache,
+    normalise,
+)
+from workspace_fs.stores.base import Entry, Store
+from workspace_fs.stores.disk import DiskStore
+from workspace_fs.stores.memory import MemoryStore
+
+_SHARED = "shared"  # no thread's area has this name: theirs end in a hash
+_THREADS = f"{CACHE_NAME}/threads"
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.:_-]+)://")
+
+
+class FileInfo(NamedTuple):
+    path: str
+    size: int  # bytes
+    modified: float  # seconds since the epoch
+
+
+class Workspace:
+    """One thread's view of a store. Get one from `open_workspace`.
+
+    `/workspace/.cache` is the thread's own area; other paths are project files, common to all
+    threads. Every fault is a `WorkspaceError`.
+    """
+
+    def __init__(self, store: Store, area: str = _SHARED, *, private_files: bool = False) -> None:
+        self._store = store
+        self._area = area
+        self._private_files = private_files
+
+    def __repr__(self) -> str:
+        return f"Workspace({self.location!r}, area={self.area!r})"
+
+    @property
+    def location(self) -> str:
+        """Printable, and equal for all views of one store."""
+        return self._store.location
+
+    @property
+    def area(self) -> str:
+        """The name of this view's part of the cache."""
+        return self._area
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether this is the area of runs that have no thread id."""
+        return self._area == _SHARED
+
+    def for_thread(self, thread_id: object | None, *, private_files: bool = False) -> "Workspace":
+        """A thread's view. With `private_files`, its project files are kept in its area too."""
+        area = _SHARED if thread_id is None else content_name(str(thread_id), str(thread_id))
+        return Workspace(self._store, area, private_files=private_files)
+
+    def areas(self) -> list["Workspace"]:
+        """A view of every area that holds data. For operators: it crosses the thread boundary."""
+        with self._faults("list", CACHE):
+            names = sorted(entry.name for entry in self._store.scan(_THREADS) if entry.is_folder)
+        views = (Workspace(self._store, name) for name in [_SHARED, *names])
+        return [view for view in views if any(view._walk(CACHE))]
+
+    def read(self, path: str) -> str:
+        """A file's text. A file named after its content is checked against that name."""
+        path = normalise(path)
+        with self._faults("read", path):
+            try:
+                data = self._store.read(self._key(path))
+            except (FileNotFoundError, NotADirectoryError):
+                raise MissingFileError("no such file") from None
+            if contradicts_name(path, data):
+                raise CorruptFileError("it is corrupt: its content does not match the hash in its name")
+            try:
+                return data.decode("utf-8", "surrogatepass")
+            except UnicodeDecodeError as error:
+                raise CorruptFileError(f"it is binary or not UTF-8 (at byte {error.start})") from None
+
+    def write(self, path: str, text: str) -> None:
+        """Create or replace a file, atomically and durably."""
+        self.write_many({path: text})
+
+    def write_many(self, files: Mapping[str, str]) -> None:
+        """Write files that become visible in order and are all durable on return."""
+        if not files:
+            return
+        others = f" and {len(files) - 1} more" if len(files) > 1 else ""
+        contents = {self._file_key(normalise(path)): encode(text) for path, text in files.items()}
+        with self._faults("write", normalise(next(iter(files))) + others):
+            self._store.write_many(contents)
+
+    def append(self, path: str, text: str) -> None:
+        """Add to a file in one piece, even with other writers. It is not synced to disk."""
+        path = normalise(path)
+        key = self._file_key(path)
+        with self._faults("append to", path):
+            self._store.append(key, encode(text))
+
+    def exists(self, path: str) -> bool:
+        """Whether there is a file, not a folder, at `path`."""
+        entry = self._stat(normalise(path))
+        return entry is not None and not entry.is_folder
+
+    def list(self, folder: str) -> builtins.list[FileInfo]:
+        """All files below a folder, sorted by path. Listing `/workspace` leaves the cache out."""
+        return sorted(self._walk(normalise(folder)))
+
+    def delete(self, path: str) -> None:
+        """Remove a file. One that is already gone is no error."""
+        path = normalise(path)
+        key = self._file_key(path)
+        with self._faults("delete", path):
+            self._store.delete(key)
+
+    async def aread(self, path: str) -> str:
+        return await self._store.run(self.read, path)
+
+    async def awrite(self, path: str, text: str) -> None:
+        await self._store.run(self.write, path, text)
+
+    async def aexists(self, path: str) -> bool:
+        return await self._store.run(self.exists, path)
+
+    async def alist(self, folder: str) -> builtins.list[FileInfo]:
+        return await self._store.run(self.list, folder)
+
+    async def adelete(self, path: str) -> None:
+        await self._store.run(self.delete, path)
+
+    # The rest is for this package only, and takes normalised paths.
+
+    def _stat(self, path: str) -> Entry | None:
+        with self._faults("look for", path):
+            return self._store.stat(self._key(path))
+
+    def _scan(self, folder: str) -> builtins.list[Entry]:
+        with self._faults("list", folder):
+            entries = self._store.scan(self._key(folder))
+        return sorted(entry for entry in entries if not (folder == ROOT and looks_like_cache(entry.name)))
+
+    def _walk(self, folder: str) -> Iterator[FileInfo]:
+        folders = [folder]
+        while folders:
+            parent = folders.pop()
+            for entry in self._scan(parent):
+                if entry.is_folder:
+                    folders.append(f"{parent}/{entry.name}")
+                else:
+                    yield FileInfo(f"{parent}/{entry.name}", entry.size, entry.modified)
+
+    def _key(self, path: str) -> str:
+        area = f"{CACHE_NAME}/{_SHARED}" if self.is_shared else f"{_THREADS}/{self._area}"
+        if is_under(path, CACHE):
+            return area + path.removeprefix(CACHE)
+        relative = path.removeprefix(ROOT)
+        return f"{area}/files{relative}" if self._private_files else relative.lstrip("/")
+
+    def _file_key(self, path: str) -> str:
+        if path in (ROOT, CACHE):
+            raise BadPathError(f"{path} is a folder, not a file.")
+        return self._key(path)
+
+    @contextmanager
+    def _faults(self, action: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = error.strerror or error
+            raise WorkspaceError(f"Cannot {action} {path} in {self.location}: {cause}.") from error
+        except WorkspaceError as error:
+            raise type(error)(f"Cannot {action} {path} in {self.location}: {error}.") from None
+
+
+def open_workspace(location: str | os.PathLike[str] | Workspace) -> Workspace:
+    """Open a folder, a `file://` URL or a new `memory://` store. Nothing is created until a write."""
+    if isinstance(location, Workspace):
+        return location
+    if not isinstance(location, str | os.PathLike):
+        raise TypeError(f"A workspace is a path, a URL or a Workspace, not {type(location).__name__}.")
+    text = os.fspath(location)
+    if text == "memory://":
+        return Workspace(MemoryStore())
+    if url := _URL.match(text):
+        text = _path_of_url(url[1].lower(), text[url.end() :])
+    if not text or "\0" in text:
+        raise BadPathError("The workspace's folder name is empty or has a NUL. The current folder is '.'.")
+    return Workspace(DiskStore(text))
+
+
+def _path_of_url(scheme: str, rest: str) -> str:
+    # Only the scheme is ever echoed: the rest may hold a password.
+    host, slash, path = rest.partition("/")
+    if scheme != "file" or host not in ("", "localhost"):
+        raise WorkspaceError(
+            f"Cannot open this {scheme}:// workspace. Use a folder, file:///absolute/path or just memory://."
+        )
+    from urllib.request import url2pathname  # slow to import
+
+    return url2pathname(slash + path)
