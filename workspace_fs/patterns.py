@@ -10,9 +10,10 @@ from langchain_core.tools import ToolException
 
 MAX_PATTERN_CHARS = 1000
 _MAX_ALTERNATIVES = 64
-_MAX_UNROLLED = 200_000
+_MAX_UNROLLED_CHARS = 1_000_000
 _BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 _REPEAT = re.compile(r"\{(\d+)[,}]|\)\+")
+_RECURSION = re.compile(r"(?<!\\)(?:\\\\)*\(\?(?:R|[+-]?\d|&|P[>&])")
 _VERBOSE_FLAG = re.compile(r"\(\?\w*x[\w-]*[:)]")
 
 
@@ -56,8 +57,11 @@ def compile_regex(pattern: str, *, ignore_case: bool) -> regex.Pattern[str]:
     # `regex` unrolls repeats while compiling, where no timeout applies. Verbose mode could hide them.
     if _VERBOSE_FLAG.search(pattern):
         raise ToolException("Verbose patterns, (?x), are not supported.")
-    if math.prod(int(count or 1) + 1 for count in _REPEAT.findall(pattern)) > _MAX_UNROLLED:
+    copies = math.prod(int(count or 1) + 1 for count in _REPEAT.findall(pattern))
+    if copies * len(pattern) > _MAX_UNROLLED_CHARS:
         raise ToolException("The pattern has too many or too large repeats. Use + or * in place of {n}.")
+    if _RECURSION.search(pattern):  # exhausts memory before the timeout
+        raise ToolException("Recursive patterns are not supported.")
     try:
         return regex.compile(pattern, regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0))
     except Exception as error:  # besides regex.error: RecursionError, and KeyError for clashing flags
@@ -68,7 +72,8 @@ def matching_lines(
     pattern: regex.Pattern[str], text: str, seconds_left: Callable[[], float]
 ) -> Iterator[tuple[int, int, str]]:
     """The offset, first matching column and text of each line with a match. May raise `TimeoutError`."""
-    text = text.replace("\r\n", "\n")  # so that `$` works
+    # So that `^` and `$` work in files saved on Windows.
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     position = offset = 0
     while position < len(text):
         match = pattern.search(text, position, timeout=seconds_left(), concurrent=True)

@@ -168,8 +168,8 @@ def _page_of_rows(rows: Iterable[str], offset: int, if_none: str) -> str:
             if size > MAX_OUTPUT_CHARS:
                 return "\n".join([*page, f"[More results. Continue with offset={seen - 1}]"])
             page.append(row)
-    except TimeoutError:
-        advice = "The search ran out of time. Use a simpler pattern or a narrower path."
+    except (TimeoutError, MemoryError):  # `regex` caps the memory it spends on backtracking
+        advice = "The search ran out of time or memory. Use a simpler pattern or a narrower path."
         if not page:
             raise ToolException(advice) from None
         page.append(f"[Incomplete. {advice}]")

@@ -50,7 +50,7 @@ class Store(ABC):
     async def run(self, operation: Callable[..., T], *args: object) -> T:
         """Run an operation on this store without blocking the event loop."""
         # Imported here because it brings in asyncio, which sync callers never need.
-        from aiofiles.ospath import wrap
+        from aiofiles.os import wrap
 
         result: T = await wrap(operation)(*args)
         return result

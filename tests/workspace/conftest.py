@@ -1,0 +1,24 @@
+import pytest
+
+from workspace_fs import open_workspace
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def disk(root):
+    return open_workspace(root)
+
+
+@pytest.fixture
+def memory():
+    return open_workspace("memory://")
+
+
+@pytest.fixture(params=["disk", "memory"])
+def workspace(request):
+    """An empty workspace on each store. A new store joins by adding its fixture's name."""
+    return request.getfixturevalue(request.param)
