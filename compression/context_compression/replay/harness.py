@@ -1,0 +1,124 @@
+"""Feeds a recorded session through a real `create_agent`, under any middleware."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+from uuid import uuid4
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.language_models import BaseChatModel, ModelProfile
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.memory import InMemorySaver
+from langsmith import tracing_context
+
+from context_compression.core.tokens import TokenCounter
+from context_compression.replay.meter import Meter
+from context_compression.replay.models import ReplayModel, RequestCallback, StandInSummaryModel
+from context_compression.replay.playback import ByReference, TurnEnd, recorded_tools, split_turns
+from context_compression.replay.results import Edit, Run
+from context_compression.sessions.transcripts import Transcript
+
+Subject = Callable[[BaseChatModel, BaseChatModel, int], Sequence[AgentMiddleware[Any, Any]]]
+"""Builds the middleware under test from the replay model, the summary model and the window."""
+
+
+class Replay:
+    """A session made ready to be replayed, under any number of subjects."""
+
+    def __init__(self, transcript: Transcript, counter: TokenCounter) -> None:
+        self.transcript = transcript
+        first, *rest = transcript.messages
+        self._system_prompt = first if isinstance(first, SystemMessage) else None
+        self._history = rest if self._system_prompt else transcript.messages
+        self.replies = [message for message in self._history if isinstance(message, AIMessage)]
+        self._meter = Meter(transcript.messages, counter)
+
+    @cached_property
+    def baseline(self) -> Run:
+        """The run with no middleware and no window."""
+        return self._play(ReplayModel(replies=self.replies, meter=self._meter), None, [], uuid4().hex)
+
+    def run(
+        self,
+        subject: Subject,
+        window: int,
+        *,
+        thread_id: str | None = None,
+        on_request: RequestCallback | None = None,
+    ) -> Run:
+        """Replay under `subject`. An error inside the agent ends the run and is reported in it."""
+        profile: ModelProfile = {"max_input_tokens": window}
+        model = ReplayModel(replies=self.replies, meter=self._meter, profile=profile, on_request=on_request)
+        summariser = StandInSummaryModel(meter=self._meter, profile=profile)
+        return self._play(model, summariser, subject(model, summariser, window), thread_id or uuid4().hex)
+
+    def matches(self, messages: Sequence[BaseMessage]) -> bool:
+        """Whether `messages` is the recording, apart from the system prompt, which is not in state."""
+        return len(messages) == len(self._history) and all(map(_same, self._history, messages))
+
+    def _play(
+        self,
+        model: ReplayModel,
+        summariser: StandInSummaryModel | None,
+        middleware: Sequence[AgentMiddleware[Any, Any]],
+        thread_id: str,
+    ) -> Run:
+        turn_end = TurnEnd(model)
+        agent = create_agent(
+            model,
+            recorded_tools(self._history, model),  # these win over a middleware's tools of the same name
+            system_prompt=self._system_prompt,
+            middleware=[turn_end, *middleware],
+            checkpointer=InMemorySaver(serde=ByReference()),  # private state must outlive a turn
+        )
+        config: RunnableConfig = {"configurable": {"thread_id": thread_id}, "recursion_limit": 10**9}
+        turns = split_turns(self._history)
+
+        def stream() -> Iterator[Any]:
+            for turn in turns:
+                turn_end.until = turn.until
+                state: Any = {"messages": turn.inputs}
+                yield from agent.stream(state, config, stream_mode=["custom", "updates"], durability="exit")
+
+        edits: list[Edit] = []
+        error = None
+        started = perf_counter()
+        try:
+            with tracing_context(enabled=False):  # a replay must not upload the user's transcripts
+                collect_edits(stream(), edits)
+        except Exception as failure:  # a subject's failure is a result of the benchmark
+            error = f"{type(failure).__name__}: {failure}"
+        seconds = perf_counter() - started - model.seconds - (summariser.seconds if summariser else 0)
+        if error is None and len(model.calls) != len(self.replies):
+            error = f"the agent made {len(model.calls)} of {len(self.replies)} recorded calls"
+        return Run(
+            thread_id=thread_id,
+            calls=model.calls,
+            summary_calls=summariser.calls if summariser else [],
+            edits=edits,
+            rejected=model.rejected,
+            seconds=seconds,
+            messages=agent.get_state(config).values.get("messages", []),
+            error=error,
+        )
+
+
+def collect_edits(stream: Iterable[Any], edits: list[Edit]) -> None:
+    """Drain a stream of "custom" and "updates" chunks. `edits` keeps what came before any error."""
+    calls = 0
+    for mode, chunk in stream:
+        if mode == "updates":
+            calls += "model" in chunk
+        elif isinstance(chunk, dict) and chunk.get("type") == "context_compression":
+            edits.append(Edit(calls, chunk))
+
+
+def _same(recorded: BaseMessage, replayed: BaseMessage) -> bool:
+    """Every field, except that a replay reports its own usage and middleware may add response metadata."""
+    apart = {"usage_metadata", "response_metadata"}
+    return recorded.model_dump(exclude=apart) == replayed.model_dump(exclude=apart) and all(
+        replayed.response_metadata.get(key) == value for key, value in recorded.response_metadata.items()
+    )

@@ -1,0 +1,19 @@
+"""Text for people, shared by the terminal and the SVG chart."""
+
+import re
+
+# C0 and C1 controls, bidirectional overrides, line separators, and what UTF-8 or XML cannot hold.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """One line, with control characters spelled out."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def short_number(number: float) -> str:
+    """1234567 -> 1.23M"""
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "K")):
+        if number >= size * 0.9995:
+            return f"{number / size:.3g}{suffix}"
+    return f"{number:.0f}"

@@ -1,0 +1,103 @@
+"""The chat models of a replay. All measuring happens inside their timed span."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import Runnable, RunnableConfig
+from pydantic import Field, SkipValidation
+
+from context_compression.core.messages import count_message
+from context_compression.replay.identifiers import identifiers, visible_text
+from context_compression.replay.meter import Meter, Part
+from context_compression.replay.results import Call, SummaryCall
+
+RequestCallback = Callable[[int, list[BaseMessage]], None]
+"""Sees the index and the messages of each accepted request."""
+
+
+class OfflineModel(BaseChatModel):
+    """A chat model whose replies come from code, and which times itself."""
+
+    seconds: float = 0.0
+    cache: bool = False  # a process-wide LLM cache would skip calls
+
+    @property
+    def _llm_type(self) -> str:
+        return "offline"
+
+    def reply(self, messages: list[BaseMessage], tools: Sequence[Any]) -> AIMessage:
+        raise NotImplementedError
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:
+        return self.bind(tools=tools)
+
+    def invoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AIMessage:
+        started = perf_counter()
+        try:
+            return super().invoke(input, config, **kwargs)
+        finally:
+            self.seconds += perf_counter() - started
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        reply = self.reply(messages, kwargs.get("tools", ()))
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+class ReplayModel(OfflineModel):
+    """Returns the recorded replies, and rejects a request over its window as a provider would."""
+
+    replies: SkipValidation[list[AIMessage]] = Field(exclude=True, repr=False)
+    meter: Meter = Field(exclude=True, repr=False)
+    on_request: RequestCallback | None = Field(default=None, exclude=True, repr=False)
+    calls: list[Call] = Field(default_factory=list, exclude=True, repr=False)
+    previous: list[Part] = Field(default_factory=list, exclude=True, repr=False)
+    rejected: int = 0
+
+    def reply(self, messages: list[BaseMessage], tools: Sequence[Any]) -> AIMessage:
+        index = len(self.calls)
+        request = self.meter.parts(messages, tools)
+        call = self.meter.score(index, request, self.previous)
+        window = (self.profile or {}).get("max_input_tokens")
+        if window is not None and call.tokens > window:
+            self.rejected += 1
+            raise ContextOverflowError(f"prompt is too long: {call.tokens} tokens > {window} maximum")
+        self.calls.append(call)
+        self.previous = request
+        if self.on_request:
+            self.on_request(index, messages)
+        recorded = self.replies[index]
+        return _with_usage(recorded, call.tokens, self.meter.part(recorded).tokens)
+
+
+class StandInSummaryModel(OfflineModel):
+    """Answers any prompt with its 100 commonest identifiers, so that all subjects get the same help."""
+
+    meter: Meter = Field(exclude=True, repr=False)
+    calls: list[SummaryCall] = Field(default_factory=list, exclude=True, repr=False)
+
+    def reply(self, messages: list[BaseMessage], tools: Sequence[Any]) -> AIMessage:
+        counts = Counter(name for message in messages for name in identifiers(visible_text(message)))
+        text = " ".join(name for name, _ in counts.most_common(100))
+        counter = self.meter.counter
+        call = SummaryCall(sum(count_message(message, counter) for message in messages), counter(text))
+        self.calls.append(call)
+        return _with_usage(AIMessage(text), call.input_tokens, call.output_tokens)
+
+
+def _with_usage(reply: AIMessage, input_tokens: int, output_tokens: int) -> AIMessage:
+    usage = {
+        "input_tokens": input_tokens,
+        "output_tokens": output_tokens,
+        "total_tokens": input_tokens + output_tokens,
+    }
+    return reply.model_copy(update={"usage_metadata": usage}, deep=True)

@@ -1,0 +1,40 @@
+"""A benchmark's results as JSON data and as CSV."""
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from context_compression.replay.metrics import Outcome, metrics
+from context_compression.replay.results import Prices
+
+
+def session_report(outcome: Outcome, prices: Prices) -> dict[str, Any]:
+    run = outcome.run
+    return {
+        "name": outcome.name,
+        "thread_id": run.thread_id,
+        "error": run.error,
+        "warnings": list(outcome.warnings),
+        "metrics": metrics([outcome], prices),
+        "tokens": [call.tokens for call in run.calls],
+        "cached_tokens": [call.cached_tokens for call in run.calls],
+        "uncompressed_tokens": [call.tokens for call in outcome.baseline.calls],
+        "edits": [{**edit.event, "call": edit.call} for edit in run.edits],
+    }
+
+
+def to_csv(sessions: Sequence[dict[str, Any]]) -> str:
+    """One row for each of `session_report`'s results."""
+    rows = [{"name": s["name"], **s["metrics"], "error": s["error"]} for s in sessions]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerows([list(row) for row in rows[:1]])
+    writer.writerows([_as_text(cell) for cell in row.values()] for row in rows)
+    return text.getvalue()
+
+
+def _as_text(cell: Any) -> Any:
+    """Stop a spreadsheet from running a session's name as a formula."""
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r", "\n", " "))
+    return f"'{cell}" if risky else cell

@@ -1,0 +1,109 @@
+"""What a replay yields. Plain data: reports and charts need nothing else."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+LAYERS = {
+    "offload": "1 offload",
+    "truncate": "2 truncate",
+    "summary": "3 summary",
+    "last_resort": "last resort",
+}
+
+
+@dataclass(frozen=True)
+class Prices:
+    """Prices of a token, as multiples of an uncached input token."""
+
+    cache_read: float = 0.1
+    cache_write: float = 1.25
+    output: float = 5.0
+
+
+@dataclass(frozen=True)
+class Share:
+    """A ratio that keeps its terms, so that sessions can be pooled."""
+
+    hits: int = 0
+    total: int = 0
+
+    def __add__(self, other: "Share") -> "Share":
+        return Share(self.hits + other.hits, self.total + other.total)
+
+    @classmethod
+    def of(cls, outcomes: Iterable[bool]) -> "Share":
+        listed = list(outcomes)
+        return cls(sum(listed), len(listed))
+
+    @property
+    def value(self) -> float | None:
+        return self.hits / self.total if self.total else None
+
+
+@dataclass(frozen=True)
+class Call:
+    """One accepted request."""
+
+    tokens: int
+    cached_tokens: int
+    broken_pairs: int
+    task_kept: Share
+    said_kept: Share
+    far_recall: Share
+
+
+@dataclass(frozen=True)
+class SummaryCall:
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A compression event, and the index of the first model call that it affects."""
+
+    call: int
+    event: dict[str, Any]
+
+    @property
+    def layer(self) -> str:
+        return str(self.event["layer"])
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Request sizes over a session."""
+
+    title: str
+    tokens: list[int]
+    edits: list[Edit]
+    window: int
+    trigger: int
+    uncompressed: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One session, replayed under one subject."""
+
+    thread_id: str
+    calls: list[Call]
+    summary_calls: list[SummaryCall]
+    edits: list[Edit]
+    rejected: int
+    seconds: float
+    """Wall time, less the models' own."""
+    messages: list[Any]
+    """The final graph state."""
+    error: str | None
+
+    @property
+    def tokens(self) -> int:
+        return sum(c.tokens for c in self.calls) + sum(c.input_tokens for c in self.summary_calls)
+
+    def cost(self, prices: Prices) -> float:
+        cached = sum(call.cached_tokens for call in self.calls)
+        fresh = sum(call.tokens for call in self.calls) - cached
+        summaries = sum(c.input_tokens + prices.output * c.output_tokens for c in self.summary_calls)
+        return prices.cache_read * cached + prices.cache_write * fresh + summaries
