@@ -90,6 +90,17 @@ def test_cost_follows_the_unchanged_prefix(tmp_path):
     assert replay.run(lambda *_: [sending(lambda ms: ms[-1:])], 1000).calls[1].cached_tokens == 0
 
 
+def test_schemas_are_cached_by_content_not_by_object(tmp_path):
+    @wrap_model_call
+    def rebuild_tools(request, handler):
+        name = "later" if len(request.messages) > 3 else "first"
+        return handler(request.override(tools=[{"type": "function", "function": {"name": name}}]))
+
+    replay = replay_of(tmp_path, [USER, *step("a"), *step("b"), REPLY])
+    calls = replay.run(lambda *_: [rebuild_tools], 1000).calls
+    assert [call.cached_tokens for call in calls] == [0, calls[0].tokens, 0]
+
+
 def test_forgetting_shows_in_the_metrics(tmp_path):
     records = [say("user", "Fix src/app.py"), say("user", "Use tabs"), say("user", "long " * 300)]
     for n in range(11):

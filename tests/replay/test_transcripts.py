@@ -25,9 +25,10 @@ def read(tmp_path, data):
         json.dumps({"model": "m", "messages": RECORDS}),
         "\n".join(LINES),
         "\ufeff" + "\r\n\r\n".join(LINES) + "\r\n",
+        "\r".join(LINES).replace('"assistant"', '"AI"'),
         gzip.compress("\n".join(LINES).encode(), mtime=0),
     ],
-    ids=["list", "object", "lines", "windows", "gzip"],
+    ids=["list", "object", "lines", "windows", "cr-and-role-alias", "gzip"],
 )
 def test_containers_are_recognised_by_content(tmp_path, data):
     (transcript,) = read(tmp_path, data)

@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from context_compression.core.messages import count_message, count_tools, text_of
+from context_compression.core.messages import count_message, count_tools, text_of, tool_schema
 from context_compression.core.tokens import TokenCounter
 from context_compression.replay.identifiers import far_identifiers, visible_text
 from context_compression.replay.results import Call, Share
@@ -42,16 +42,22 @@ class Meter:
                 self._said.append(text)
         self._by_content: dict[tuple[Any, ...], Part] = {}
         self._by_object: dict[int, tuple[BaseMessage, Any, Part]] = {}
-        self._schemas: tuple[list[Any], Part] = ([], Part(0))
+        self._last_schemas: dict[int, tuple[Any, str]] = {}
 
     def parts(self, messages: Sequence[BaseMessage], tools: Sequence[Any]) -> list[Part]:
         """A request in the order that a provider caches it: schemas first."""
-        if list(tools) != self._schemas[0]:
-            self._schemas = list(tools), Part(count_tools(tools, self.counter))
         # Only the last request is remembered by object: some middleware copies every message each call.
         parts = [self.part(message) for message in messages]
         self._by_object = {id(m): (m, m.content, part) for m, part in zip(messages, parts, strict=True)}
-        return [self._schemas[1], *parts]
+        return [self._schemas(tools), *parts]
+
+    def _schemas(self, tools: Sequence[Any]) -> Part:
+        known = self._last_schemas
+        self._last_schemas = {id(t): known.get(id(t)) or (t, repr(tool_schema(t))) for t in tools}
+        key = ("schemas", *(schema for _, schema in self._last_schemas.values()))
+        if key not in self._by_content:
+            self._by_content[key] = Part(count_tools(tools, self.counter))
+        return self._by_content[key]
 
     def part(self, message: BaseMessage) -> Part:
         if (seen := self._by_object.get(id(message))) and seen[1] is message.content:

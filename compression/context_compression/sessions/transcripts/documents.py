@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ def _read_text(path: Path) -> str:
 
 def _parse_lines(text: str, warnings: Warnings) -> list[Any]:
     # Not splitlines(): U+2028 and its kin may stand unescaped inside a JSON string.
-    lines = text.rstrip().split("\n")
+    lines = re.split(r"\r\n?|\n", text.rstrip())
     values = []
     for number, line in enumerate(lines, 1):
         if not line.strip():

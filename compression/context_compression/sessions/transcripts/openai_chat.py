@@ -11,16 +11,17 @@ from context_compression.sessions.transcripts.transcript import Warnings
 NAME = "OpenAI"
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_LANGCHAIN_ROLES = {"human": "user", "ai": "assistant"}
 _PAYLOAD = ("content", "tool_calls", "function_call", "refusal")
 _READ = {"role", "content", "name", "id", "tool_calls", "function_call", "tool_call_id"}
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    return record.get("role") in _ROLES and any(key in record for key in _PAYLOAD)
+    return _role(record) in _ROLES and any(key in record for key in _PAYLOAD)
 
 
 def convert(record: dict[str, Any], warnings: Warnings) -> list[BaseMessage]:
-    role = record["role"]
+    role = _role(record)
     fields: dict[str, Any] = {
         "content": _content(record.get("content")),
         "name": record.get("name"),
@@ -32,6 +33,11 @@ def convert(record: dict[str, Any], warnings: Warnings) -> list[BaseMessage]:
     if role in ("tool", "function"):
         return [ToolMessage(**fields, tool_call_id=record.get("tool_call_id") or "")]
     return [HumanMessage(**fields) if role == "user" else SystemMessage(**fields)]
+
+
+def _role(record: dict[str, Any]) -> str:
+    role = str(record.get("role")).strip().lower()
+    return _LANGCHAIN_ROLES.get(role, role)
 
 
 def _content(content: Any) -> Any:

@@ -1,0 +1,25 @@
+"""The `context-compression` command. Commands import LangChain only when they run."""
+
+import io
+import sys
+
+import typer
+
+from context_compression.cli.bench import bench
+from context_compression.cli.demo import demo
+
+app = typer.Typer(
+    help="Keeps LangChain agents inside their context window, losing nothing.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo)
+app.command()(bench)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can show every name
+    app(prog_name="context-compression")

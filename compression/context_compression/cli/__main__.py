@@ -1,0 +1,3 @@
+from context_compression.cli import main
+
+main()

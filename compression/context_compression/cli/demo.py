@@ -1,0 +1,143 @@
+"""`context-compression demo`: an agent that fills its window, and the layers at work."""
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from context_compression.cli.curve import print_curve
+from context_compression.cli.output import (
+    ENCODING_WAIT_SECONDS,
+    ESTIMATE_NOTE,
+    FAILURE,
+    WRONG_CALL,
+    err,
+    out,
+    say,
+    stop,
+    stop_on,
+)
+from context_compression.replay.results import LAYERS
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+    from context_compression.cli.survey.run import Survey
+    from workspace_fs import Workspace
+
+_EFFECTS = {
+    "offload": "a large result became a preview and a path",
+    "truncate": "old writes and results became pointers",
+    "summary": "the history went to an archive",
+}
+
+
+def demo(
+    model: Annotated[str | None, typer.Option(help="A live model, as provider:name.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="The live model's endpoint.")] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option("--dir", exists=True, file_okay=False, help="Files to survey [default: Python's own]."),
+    ] = None,
+    workspace: Annotated[str | None, typer.Option(help="Where to store [default: a new folder].")] = None,
+) -> None:
+    """Watch an agent read files until all three layers have fired.
+
+    Without --model it needs no key and no network.
+    """
+    if base_url and not model:
+        stop("--base-url needs --model, such as openai:NAME", WRONG_CALL)
+
+    from context_compression.cli.survey.run import WINDOW, run_survey
+    from context_compression.cli.survey.scripted import ScriptedSurveyor
+    from context_compression.cli.survey.sources import load_sources
+    from context_compression.middleware.encoding import load_counter
+    from workspace_fs import WorkspaceError, open_workspace
+
+    folder = folder or Path(sysconfig.get_path("stdlib"))
+    chat_model = _live_model(model, base_url) if model else ScriptedSurveyor()
+    with stop_on(ValueError, WorkspaceError, code=WRONG_CALL):
+        sources = load_sources(folder)
+        store = open_workspace(mkdtemp(prefix="context-compression-") if workspace is None else workspace)
+    counter = load_counter(wait=ENCODING_WAIT_SECONDS)
+
+    say(f"An agent surveys {folder} in a window of {WINDOW:,} tokens.", "bold")
+    if model:
+        say(f"The model is live: {model}. It is sent the text of those files.\n")
+    else:
+        say("The model is scripted, not an LLM. The agent, tools, files and compression are real.\n")
+    # Each provider has errors of its own, and none is helped by a traceback.
+    with stop_on(Exception, code=FAILURE), err.status("Starting") as status:
+        survey = run_survey(chat_model, sources, store, counter, lambda n: status.update(f"Model call {n}"))
+    print_curve(survey.curve)
+    _print_layers(survey)
+    if not counter.exact:
+        say(ESTIMATE_NOTE, "dim")
+    _print_evidence(survey, store)
+
+
+def _live_model(name: str, base_url: str | None) -> "BaseChatModel":
+    from langchain.chat_models import init_chat_model
+
+    provider = name.partition(":")[0]
+    options = {"base_url": base_url} if base_url else {}
+    if base_url and provider == "openai" and not os.environ.get("OPENAI_API_KEY"):
+        options["api_key"] = "none"  # local servers want no key, but the client insists on one
+    try:
+        model: BaseChatModel = init_chat_model(name, **options)  # type: ignore[call-overload]
+    except ImportError as error:
+        extra = f"install it with: pip install 'context-compression[{provider}]'"
+        has_extra = provider in ("openai", "anthropic")
+        stop(f"{name} needs its provider's package; {extra}" if has_extra else str(error), FAILURE)
+    except Exception as error:  # a missing key, or an unknown provider
+        stop(f"cannot set up {name}: {' '.join(str(error).split())}", WRONG_CALL)
+    return model
+
+
+def _print_layers(survey: "Survey") -> None:
+    for layer, effect in _EFFECTS.items():
+        events = [edit.event for edit in survey.edits if edit.layer == layer]
+        if events:
+            best = max(events, key=lambda event: event["tokens_before"] - event["tokens_after"])
+            change = f"{best['tokens_before']:,} -> {best['tokens_after']:,} tokens"
+            say(f"Layer {LAYERS[layer]}: {effect} (largest: {change})")
+        else:
+            say(f"Layer {LAYERS[layer]}: not needed in this run", "yellow")
+    if not survey.edits:
+        say("The agent read too little to fill its window. Try a --dir with more text.", "yellow")
+    if survey.cut_short:
+        say(f"The demo stopped the agent after {len(survey.tokens)} model calls.", "yellow")
+
+
+def _print_evidence(survey: "Survey", workspace: "Workspace") -> None:
+    archives = [edit.event["archive"] for edit in survey.edits if edit.layer == "summary"]
+    if archives and survey.summary:
+        _heading("The summary that replaced the history")
+        say(survey.summary)
+    if survey.recalled:
+        arguments, result = survey.recalled
+        _heading("Read back from storage")
+        say(f"recall_read({', '.join(f'{key}={value!r}' for key, value in arguments.items())})", "dim")
+        say(result)
+    root = Path(workspace.location)
+    if not root.is_dir():
+        return
+    _heading("On disk")
+    say(f"Workspace: {root}")
+    if archives:
+        area = workspace.for_thread(survey.thread_id).area
+        file = root / ".cache" / "threads" / area / archives[-1].removeprefix("/workspace/.cache/")
+        quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        say("Open the archive of the original messages with:")
+        say(f"  {quote([sys.executable, '-m', 'json.tool', str(file)])}", "bold")
+
+
+def _heading(title: str) -> None:
+    say()
+    out.rule(title, align="left", style="dim")

@@ -1,0 +1,103 @@
+"""A model made of rules. Like a real one it has no memory: each reply follows from the request alone."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from context_compression.cli.survey.sources import NO_MORE_FILES
+from context_compression.core.messages import text_of
+from context_compression.replay.models import OfflineModel
+
+NOTES = "/workspace/notes/"
+_POINTER = r"/workspace/\.cache/tool_results/[^\s\"'`]+?\.txt"
+_REMINDER = re.compile(rf"Before I finish I will check line (\d+) of ({_POINTER})")
+_FINISHED = re.compile(r"I have surveyed `([^`\n]+)`")
+_ARCHIVE = "/workspace/.cache/session_history/"
+
+
+class ScriptedSurveyor(OfflineModel):
+    """Lists, reads, searches and takes notes until it finds its past summarised, then recalls a line."""
+
+    def reply(self, messages: list[BaseMessage], tools: Sequence[Any]) -> AIMessage:
+        if not tools:
+            return _summarise(text_of(messages[-1]))
+        last = next((m for m in reversed(messages) if isinstance(m, AIMessage) and m.tool_calls), None)
+        if last is None:
+            return _call("I will see which files there are.", "list_sources")
+        name, args = last.tool_calls[0]["name"], last.tool_calls[0]["args"]
+        result = text_of(messages[-1])
+        if name == "list_sources":
+            return _wrap_up(messages) if result == NO_MORE_FILES else _read(result.split("\n")[0])
+        if name == "read_source":
+            return _search(args["path"], result)
+        if name == "search_source":
+            return _take_notes(args["path"], result, messages)
+        if name == "write_file":
+            return _move_on(args["path"].removeprefix(NOTES).removesuffix(".md"), messages)
+        return AIMessage("I have read the line back from storage. The survey is done.")
+
+
+def _call(prose: str, name: str, **args: Any) -> AIMessage:
+    return AIMessage(prose, tool_calls=[{"name": name, "args": args, "id": f"call_{uuid4().hex[:8]}"}])
+
+
+def _read(path: str) -> AIMessage:
+    return _call(f"Next is {path}. I will read all of it.", "read_source", path=path)
+
+
+def _search(path: str, shown: str) -> AIMessage:
+    words = [word for word, _ in Counter(re.findall(r"[^\W\d_]{4,20}", shown)).most_common(12)]
+    if re.search(_POINTER, shown):
+        prose, text = f"I was shown only a preview of {path}, so I will search it for its outline.", ""
+    else:
+        prose, text = f"The commonest words in {path} are {', '.join(words)}.", "".join(words[:1])
+    return _call(prose, "search_source", path=path, text="def " if path.endswith(".py") else text)
+
+
+def _take_notes(path: str, found: str, messages: list[BaseMessage]) -> AIMessage:
+    matches = re.findall(r"^(\d+): (.+)$", found, re.MULTILINE)
+    prose = [f"I have surveyed `{path}`, and these lines stand out."]
+    prose += [f"Line {number} reads: {line}" for number, line in matches[:6]]
+    results = [text_of(message) for message in messages if isinstance(message, ToolMessage)]
+    pointer = re.search(_POINTER, results[-2]) if len(results) > 1 else None
+    if pointer and not _reminder(messages):
+        line = matches[-1][0] if matches else 1
+        prose.insert(0, f"Before I finish I will check line {line} of {pointer[0]}")
+    notes = "\n".join([f"# {path}", "", *(f"- line {number}: `{line}`" for number, line in matches)])
+    return _call("\n".join(prose), "write_file", path=f"{NOTES}{path}.md", content=notes)
+
+
+def _move_on(path: str, messages: list[BaseMessage]) -> AIMessage:
+    if any(isinstance(message, HumanMessage) and _ARCHIVE in text_of(message) for message in messages):
+        return _wrap_up(messages)
+    return _call("The notes are saved. On to the next file.", "list_sources", after=path)
+
+
+def _wrap_up(messages: list[BaseMessage]) -> AIMessage:
+    if reminder := _reminder(messages):
+        prose = "Now the line that I meant to check, which is not in my context."
+        return _call(prose, "recall_read", path=reminder[2], offset=int(reminder[1]) - 1, limit=1)
+    return AIMessage("The survey is done.")
+
+
+def _reminder(messages: list[BaseMessage]) -> re.Match[str] | None:
+    own_words = (text_of(message) for message in messages if not isinstance(message, ToolMessage))
+    return _REMINDER.search("\n".join(own_words))
+
+
+def _summarise(prompt: str) -> AIMessage:
+    surveyed = list(dict.fromkeys(_FINISHED.findall(prompt)))
+    reminder = _REMINDER.search(prompt)
+    summary = {
+        "goal": "Survey the files and keep a page of notes on each.",
+        "progress": [f"Read, searched and wrote notes on {', '.join(surveyed)}."] if surveyed else [],
+        "decisions": [],
+        "open_errors": [],
+        "next_step": reminder[0] if reminder else "Finish the current file.",
+    }
+    return AIMessage(json.dumps(summary))

@@ -1,0 +1,65 @@
+"""The tables of `bench`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from context_compression.cli.output import out
+from context_compression.replay.labels import printable, short_number
+from context_compression.replay.results import LAYERS
+
+
+def print_sessions(sessions: Sequence[dict[str, Any]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    table.add_column("Session", overflow="fold")
+    for heading in ("Calls", "Peak", "Cost\nratio", "Task\nkept", "Far\nrecall", "Layers\n1/2/3"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for session in sessions:
+        figures = session["metrics"]
+        table.add_row(
+            printable(session["name"]) + (" (failed)" if session["error"] else ""),
+            str(figures["calls"]),
+            short_number(figures["peak_tokens"]),
+            _decimal(figures["cost_ratio"]),
+            _percent(figures["task_kept"]),
+            _percent(figures["far_recall"]),
+            "/".join(str(figures[f"{layer}_edits"]) for layer in ("offload", "truncate", "summary")),
+            style="red" if session["error"] else None,
+        )
+    out.print(table, "")
+
+
+def print_totals(total: dict[str, Any]) -> None:
+    tokens, raw_tokens, cost, raw_cost = (
+        short_number(total[key]) for key in ("tokens", "uncompressed_tokens", "cost", "uncompressed_cost")
+    )
+    rows = {
+        "Completed": f"{total['completed']} of {total['sessions']} sessions, {total['calls']:,} calls",
+        "Rejected requests": str(total["rejected_requests"]),
+        "Broken pairs": str(total["broken_pairs"]),
+        "History exact": f"{total['history_exact']} of {total['sessions']}",
+        "Tokens": f"{tokens} (uncompressed: {raw_tokens})",
+        "Cost": f"{cost} (uncompressed: {raw_cost}; ratio {_decimal(total['cost_ratio'])})",
+        "Task kept": _percent(total["task_kept"]),
+        "Said kept": _percent(total["said_kept"]),
+        "Far recall": f"{_percent(total['far_recall'])} of {total['far_identifiers']:,} identifiers",
+        "Overhead": f"{_decimal(total['overhead_ms'])} ms a call",
+        "Edits": ", ".join(f"{total[f'{layer}_edits']} {layer.replace('_', ' ')}" for layer in LAYERS),
+    }
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", no_wrap=True)
+    for name, value in rows.items():
+        table.add_row(name, value)
+    out.print(table, "")
+
+
+def _decimal(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _percent(share: float | None) -> str:
+    """Rounded down, so that 100% means every one."""
+    return "-" if share is None else f"{math.floor(round(share * 1000, 6)) / 10:g}%"
