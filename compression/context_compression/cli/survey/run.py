@@ -22,9 +22,10 @@ from workspace_fs import Workspace, file_tools
 
 WINDOW = 16_000
 TRIGGER = 0.85
+OFFLOAD_TOKENS = 2_000  # an eighth of the window, near the default's share of a real one
 MAX_CALLS = 200
 TASK = (
-    "Survey up to 30 files, one at a time: read each, search it for its outline, tell me what stands out, "
+    "Survey the files, one at a time: read each, search it for its outline, tell me what stands out, "
     f"and write notes to {NOTES}<file>.md. Before you finish, read back one line of a stored result."
 )
 
@@ -84,7 +85,9 @@ def run_survey(
     on_call: Callable[[int], None],
 ) -> Survey:
     survey = Survey()
-    layers = compression_middleware(workspace, max_input_tokens=WINDOW, trigger=TRIGGER, record="all")
+    layers = compression_middleware(
+        workspace, max_input_tokens=WINDOW, trigger=TRIGGER, offload_tokens=OFFLOAD_TOKENS, record="all"
+    )
     watcher = _Watcher(survey, counter, lambda: on_call(len(survey.tokens)))
     write_file = [tool for tool in file_tools(workspace) if tool.name == "write_file"]
     agent = create_agent(model, [*source_tools(sources), *write_file], middleware=[*layers, watcher])

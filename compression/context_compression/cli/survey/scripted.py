@@ -7,21 +7,22 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from context_compression.cli.survey.sources import NO_MORE_FILES
-from context_compression.core.messages import text_of
+from context_compression.core.messages import calls_of, text_of
 from context_compression.replay.models import OfflineModel
 
 NOTES = "/workspace/notes/"
 _POINTER = r"/workspace/\.cache/tool_results/[^\s\"'`]+?\.txt"
 _REMINDER = re.compile(rf"Before I finish I will check line (\d+) of ({_POINTER})")
 _FINISHED = re.compile(r"I have surveyed `([^`\n]+)`")
+_TRUNCATED = "Some of my older notes are now shown as pointers."
 _ARCHIVE = "/workspace/.cache/session_history/"
 
 
 class ScriptedSurveyor(OfflineModel):
-    """Lists, reads, searches and takes notes until it finds its past summarised, then recalls a line."""
+    """Lists, reads, searches and takes notes until it has seen layers 2 and 3 act, then recalls a line."""
 
     def reply(self, messages: list[BaseMessage], tools: Sequence[Any]) -> AIMessage:
         if not tools:
@@ -62,7 +63,7 @@ def _search(path: str, shown: str) -> AIMessage:
 def _take_notes(path: str, found: str, messages: list[BaseMessage]) -> AIMessage:
     matches = re.findall(r"^(\d+): (.+)$", found, re.MULTILINE)
     prose = [f"I have surveyed `{path}`, and these lines stand out."]
-    prose += [f"Line {number} reads: {line}" for number, line in matches[:6]]
+    prose += [f"Line {number} reads: {line}" for number, line in matches[:4]]
     results = [text_of(message) for message in messages if isinstance(message, ToolMessage)]
     pointer = re.search(_POINTER, results[-2]) if len(results) > 1 else None
     if pointer and not _reminder(messages):
@@ -73,9 +74,13 @@ def _take_notes(path: str, found: str, messages: list[BaseMessage]) -> AIMessage
 
 
 def _move_on(path: str, messages: list[BaseMessage]) -> AIMessage:
-    if any(isinstance(message, HumanMessage) and _ARCHIVE in text_of(message) for message in messages):
+    said = _own_words(messages)
+    if _TRUNCATED in said and _ARCHIVE in said:
         return _wrap_up(messages)
-    return _call("The notes are saved. On to the next file.", "list_sources", after=path)
+    calls = (call for message in messages for call in calls_of(message))
+    truncated = any(c.name == "write_file" and not c.args["content"].startswith("# ") for c in calls)
+    prose = _TRUNCATED if truncated and _TRUNCATED not in said else "On to the next file."
+    return _call(prose, "list_sources", after=path)
 
 
 def _wrap_up(messages: list[BaseMessage]) -> AIMessage:
@@ -86,8 +91,12 @@ def _wrap_up(messages: list[BaseMessage]) -> AIMessage:
 
 
 def _reminder(messages: list[BaseMessage]) -> re.Match[str] | None:
-    own_words = (text_of(message) for message in messages if not isinstance(message, ToolMessage))
-    return _REMINDER.search("\n".join(own_words))
+    return _REMINDER.search(_own_words(messages))
+
+
+def _own_words(messages: list[BaseMessage]) -> str:
+    """The model's prose and the summary of it."""
+    return "\n".join(text_of(message) for message in messages if not isinstance(message, ToolMessage))
 
 
 def _summarise(prompt: str) -> AIMessage:
@@ -96,7 +105,7 @@ def _summarise(prompt: str) -> AIMessage:
     summary = {
         "goal": "Survey the files and keep a page of notes on each.",
         "progress": [f"Read, searched and wrote notes on {', '.join(surveyed)}."] if surveyed else [],
-        "decisions": [],
+        "decisions": [_TRUNCATED] if _TRUNCATED in prompt else [],
         "open_errors": [],
         "next_step": reminder[0] if reminder else "Finish the current file.",
     }
