@@ -1,0 +1,43 @@
+"""Keeps long-running LangChain agents inside their context window, losing nothing."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from context_compression.errors import ArchiveError, CompressionError, ContextFitError
+
+if TYPE_CHECKING:
+    from context_compression.config import CompressionConfig
+    from context_compression.middleware.offload import ToolResultOffloadMiddleware
+    from context_compression.middleware.stack import compression_middleware
+    from context_compression.middleware.summary import StructuredSummaryMiddleware
+    from context_compression.middleware.truncation import ToolCallTruncationMiddleware
+    from context_compression.sessions.restore import load_history
+
+__all__ = [
+    "ArchiveError",
+    "CompressionConfig",
+    "CompressionError",
+    "ContextFitError",
+    "StructuredSummaryMiddleware",
+    "ToolCallTruncationMiddleware",
+    "ToolResultOffloadMiddleware",
+    "compression_middleware",
+    "load_history",
+]
+
+# Imported on first use, so that the command starts without LangChain.
+_MODULES = {
+    "CompressionConfig": "config",
+    "StructuredSummaryMiddleware": "middleware.summary",
+    "ToolCallTruncationMiddleware": "middleware.truncation",
+    "ToolResultOffloadMiddleware": "middleware.offload",
+    "compression_middleware": "middleware.stack",
+    "load_history": "sessions.restore",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,95 @@
+"""Every option of the stack, checked at construction."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from langchain_core.language_models import BaseChatModel
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+Count = Annotated[int, Field(strict=True, gt=0)]
+CountOrZero = Annotated[int, Field(strict=True, ge=0)]
+Share = Annotated[float, Field(strict=True, gt=0, lt=1)]
+
+_SMALLEST_TRIGGER = 100
+
+
+class CompressionConfig(BaseModel):
+    """The options of `compression_middleware` and of each layer; see docs/configuration.md.
+
+    A "share" is a fraction of the budget: the tokens that messages may take before the trigger.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+
+    max_input_tokens: Count | None = None
+    """The model's window. Default: the profile of each request's model."""
+    reply_tokens: CountOrZero | None = None
+    """Room kept for the reply. Default: the model's `max_tokens`, else 3% of the window."""
+    preset: Literal["balanced", "economy"] = "balanced"
+    """`economy` also compresses early, when that costs less than carrying the history."""
+    trigger: float | int = 0.85
+    """When to compress: a fraction of the window, or a number of tokens."""
+    working_tokens: Count = 24_000
+    """Under `economy`, the size of history at which to consider compressing."""
+
+    offload_tokens: Count = 20_000
+    """Larger results are offloaded. Capped at a quarter of the window."""
+    preview_lines: CountOrZero = 10
+    """Opening lines shown of an offloaded result."""
+    preview_tokens: Count = 1_000
+    """The most that one preview may take."""
+
+    truncate_to: Share = 0.55
+    """The share that a batch of layer 2 must get down to."""
+    keep_recent: Share = 0.12
+    """The share taken by the recent rounds that stay whole. The newest always does."""
+    clear_tokens: Count = 100
+    """Smaller arguments and results are not worth a pointer."""
+    write_tools: tuple[str, ...] = ()
+    """Tools to treat as writes, beside those recognised by name or shape."""
+
+    summary_model: BaseChatModel | str | None = Field(default=None, repr=False)
+    """A chat model or "provider:name". Default: the model of the request."""
+    summary_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 120.0
+    """Seconds to wait for the summary model before a digest made by code is used."""
+    summarize_to: Share = 0.30
+    """The share that a summary and the recent rounds aim at together."""
+    user_tokens: Count | None = None
+    """Room in a summary for the user's later messages. Default: a fifth of the budget."""
+    ledger_share: Annotated[float, Field(strict=True, ge=0, le=0.25)] = 0.08
+    """The share for the list of names that have left the context; 0 for no list."""
+    prune_state: bool = False
+    """Whether archived messages also leave graph state."""
+
+    record: Literal["edits", "all"] = "edits"
+    """`all` logs every message's text, so that any step can be inspected."""
+
+    @field_validator("trigger", mode="plain")
+    @classmethod
+    def _fraction_or_tokens(cls, value: Any) -> float | int:
+        if isinstance(value, float) and 0 < value <= 1:
+            return value
+        if isinstance(value, int) and value >= _SMALLEST_TRIGGER:
+            return value
+        raise ValueError(
+            f"trigger is a fraction of the window (0.85) or {_SMALLEST_TRIGGER} tokens or more (100_000), not {value!r}"
+        )
+
+    @field_validator("summary_model", mode="plain")
+    @classmethod
+    def _model_or_name(cls, value: Any) -> Any:
+        if value is None or (isinstance(value, str) and value.strip()) or hasattr(value, "ainvoke"):
+            return value
+        raise ValueError(f'summary_model is a chat model or "provider:name", not {value!r}')
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        window = self.max_input_tokens
+        if window and isinstance(self.trigger, int) and self.trigger > window:
+            raise ValueError(f"trigger ({self.trigger:,}) must not exceed max_input_tokens ({window:,})")
+        if window and self.reply_tokens and self.reply_tokens >= window:
+            raise ValueError(f"reply_tokens must be less than max_input_tokens ({window:,})")
+        if self.keep_recent >= min(self.truncate_to, self.summarize_to):
+            raise ValueError(f"keep_recent ({self.keep_recent}) must be less than truncate_to and summarize_to")
+        return self

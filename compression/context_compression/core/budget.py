@@ -1,0 +1,76 @@
+"""How many tokens the messages of one request may take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from context_compression.config import CompressionConfig
+
+_DEFAULT_RESERVE = 0.03
+_LARGEST_RESERVE = 0.5
+# Server-side tools report the input of all their inner calls, which says nothing about one request.
+_LARGEST_SCALE = 3.0
+# On a short request most of a difference is the provider's fixed preamble, not its tokenizer.
+_PREAMBLE_TOKENS = 1_000
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The provider's count is about `scale` times ours, plus `offset`. It only ever makes us more careful."""
+
+    scale: float = 1.0
+    offset: int = 0
+
+    @classmethod
+    def from_usage(cls, reported: int, counted: int) -> Correction:
+        if reported <= counted:
+            return cls()
+        scale = min(1 + (reported - counted) / (counted + _PREAMBLE_TOKENS), _LARGEST_SCALE)
+        return cls(scale, min(int(reported - scale * counted), 2 * _PREAMBLE_TOKENS))
+
+    def ours(self, provider_tokens: float) -> int:
+        return int((provider_tokens - self.offset) / self.scale)
+
+
+@dataclass(frozen=True)
+class Budget:
+    limit: int
+    """What the messages must fit in."""
+    trigger: int
+    """Where compression starts. Every share in the configuration is a share of this."""
+    due: int
+    """Where compression starts whatever it costs. Above `trigger` only under `economy`."""
+
+    def share(self, fraction: float) -> int:
+        return int(self.trigger * fraction)
+
+
+@dataclass(frozen=True)
+class Room:
+    """What is known about the space for one request."""
+
+    window: int
+    fixed: int
+    """System prompt and tool schemas."""
+    max_tokens: int | None = None
+    """The longest reply that the model was asked for."""
+    correction: Correction = Correction()
+    ceiling: int | None = None
+    """The most, by our count, that the provider can be expected to take, learnt from a refusal."""
+
+    def reserve(self, config: CompressionConfig) -> int:
+        if config.reply_tokens is not None:
+            return config.reply_tokens
+        return int(min(max(self.max_tokens or 0, self.window * _DEFAULT_RESERVE), self.window * _LARGEST_RESERVE))
+
+    def budget(self, config: CompressionConfig) -> Budget:
+        capacity = self.correction.ours(self.window - self.reserve(config))
+        wanted = config.trigger if isinstance(config.trigger, int) else config.trigger * self.window
+        start = self.correction.ours(wanted)
+        if self.ceiling is not None and self.ceiling < capacity:
+            capacity, start = self.ceiling, min(start, int(self.ceiling * 0.9))
+        limit = capacity - self.fixed
+        # A prompt that fills the trigger by itself must not make every call a compression.
+        due = min(limit, max(start - self.fixed, start // 2))
+        trigger = min(due, config.working_tokens) if config.preset == "economy" else due
+        return Budget(limit, trigger, due)

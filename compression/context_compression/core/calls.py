@@ -1,0 +1,77 @@
+"""Telling what a tool call does to files, from its name and the shape of its arguments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+from context_compression.core.cut import FileAction
+from context_compression.core.messages import Call, strings_in
+
+_PATH_KEY = re.compile(r"(?:\w*_)?(?:path|file|filename|file_name|filepath)", re.IGNORECASE)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_ACTION_WORDS: dict[FileAction, set[str]] = {
+    "read": {"read", "view", "open", "cat"},
+    "changed": {"edit", "replace", "patch", "insert", "append", "multiedit"},
+    "created": {"write", "create", "save"},
+}
+_LONG_TEXT = 200
+_PATH_CHARS = 400
+_PATCH = re.compile(r"^\*\*\* (Add|Update) File: (.{1,400})$|^\+\+\+ b/(\S{1,400})", re.MULTILINE)
+_HEREDOC = re.compile(r"<<-?[ \t]*['\"]?[A-Za-z_]\w*['\"]?")
+_REDIRECT = re.compile(r"(?:(?<![\d>])(>>?)|\btee(?: -a)?)[ \t]*['\"]?([\w./~-]{1,400})")
+
+
+class FileUse(NamedTuple):
+    action: FileAction | None = None
+    path: str | None = None
+    in_shell: bool = False
+    """The text is a command, whose first line is worth keeping."""
+
+    @property
+    def writes(self) -> bool:
+        return self.action in ("created", "changed")
+
+
+def file_use(call: Call, write_tools: Collection[str] = ()) -> FileUse:
+    args = call.args if isinstance(call.args, dict) else {}
+    path = next((v for k, v in args.items() if _is_path(k, v)), None)
+    # Editors such as `str_replace_editor` name the operation in an argument.
+    operation = args.get("command") if path else None
+    action = (_named_action(operation[:40]) if isinstance(operation, str) else None) or _named_action(call.name)
+    if call.name in write_tools and action in (None, "read"):
+        action = "changed"
+    if path:
+        carries_text = any(len(text) > _LONG_TEXT and text != path for text in strings_in(args))
+        return FileUse(action or ("changed" if carries_text else None), path)
+    return _embedded_write(call) or FileUse(action)
+
+
+def _is_path(key: object, value: object) -> bool:
+    return isinstance(value, str) and 0 < len(value) < _PATH_CHARS and bool(_PATH_KEY.fullmatch(str(key)))
+
+
+def _named_action(name: str) -> FileAction | None:
+    words = {word.lower() for word in _WORD.findall(name)}
+    return next((action for action, known in _ACTION_WORDS.items() if words & known), None)
+
+
+def _embedded_write(call: Call) -> FileUse | None:
+    """A patch or a shell heredoc, which name their file inside the text."""
+    for text in strings_in(call.args):
+        if "\n" not in text:
+            continue
+        if ("*** " in text or "+++ " in text) and (patch := _PATCH.search(text)):
+            return FileUse("created" if patch[1] == "Add" else "changed", (patch[2] or patch[3]).strip())
+        if "<<" in text and (heredoc := _HEREDOC.search(text)):
+            start = text.rfind("\n", 0, heredoc.start()) + 1
+            target = _REDIRECT.search(text[start : start + 1_000].partition("\n")[0])
+            action: FileAction = "changed" if target and target[1] == ">>" else "created"
+            return FileUse(action, target[2] if target else None, in_shell=True)
+    return None
+
+
+def stem_for(call: Call, use: FileUse) -> str:
+    """A few words for the name of the file that will hold this call's text."""
+    return re.split(r"[/\\]", use.path.rstrip("/\\"))[-1] if use.path else call.name

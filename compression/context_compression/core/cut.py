@@ -1,0 +1,101 @@
+"""A cut: everything in which the request differs from the history. It is stored, so it is a format."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+CUT_FORMAT = 1
+
+Layer = Literal["offload", "truncate", "summary", "last_resort"]
+FileAction = Literal["created", "changed", "read"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Edit(_Record):
+    """How one message is shown. Replacements are spelled out, so a request never depends on our version."""
+
+    text: str | None = None
+    args: dict[int, Any] = {}
+    """New arguments, by the call's position in the message."""
+    without_media: bool = False
+    without_thinking: bool = False
+    paths: tuple[str, ...] = ()
+    """Where the parts that were taken out are stored."""
+    tokens: int = 0
+    """The size of the message as shown."""
+
+
+class Said(_Record):
+    """A message from the user (or a system message among them), as a summary carries it."""
+
+    number: int
+    role: str
+    text: str
+    tokens: int
+    archive: str
+    rules: tuple[str, ...] = ()
+    """Its sentences that set a standing rule or state a fact about the user."""
+    cut: bool = False
+
+
+class Notes(_Record):
+    """The part of a summary that a model writes."""
+
+    goal: str = ""
+    progress: tuple[str, ...] = ()
+    decisions: tuple[str, ...] = ()
+    open_errors: tuple[str, ...] = ()
+    next_step: str = ""
+    user_rules: tuple[str, ...] = ()
+    remarks: str = ""
+
+
+class Summary(_Record):
+    covers: int
+    """How many of the conversation's messages it stands for."""
+    chain: str
+    archive: str
+    number: int
+    said: tuple[Said, ...]
+    said_count: int
+    files: tuple[tuple[str, FileAction], ...]
+    notes: Notes
+    text: str = ""
+
+
+class NameGroup(_Record):
+    source: str
+    pointer: str = ""
+    names: tuple[str, ...]
+
+
+class Ledger(_Record):
+    groups: tuple[NameGroup, ...] = ()
+    text: str = ""
+    tokens: int = 0
+    at: int | None = None
+    """The result that it is appended to; None for the summary."""
+
+
+class Cut(_Record):
+    format: int = CUT_FORMAT
+    serial: int = 0
+    """Grows with each cut of a conversation."""
+    upto: int = 0
+    """The cut depends on the messages before this index alone."""
+    chain: str = ""
+    """The hash of those messages."""
+    made_at: int = 0
+    """The length of the history when it was made."""
+    summary: Summary | None = None
+    edits: dict[int, Edit] = {}
+    ledger: Ledger = Ledger()
+
+    @property
+    def first_shown(self) -> int:
+        return self.summary.covers if self.summary else 0

@@ -1,0 +1,161 @@
+"""The next cut, while it is being planned."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from langchain_core.messages import BaseMessage
+
+from context_compression.config import CompressionConfig
+from context_compression.core.cut import Cut, Edit, Layer, Ledger, Summary
+from context_compression.core.edits import apply_edit, has_bound_thinking
+from context_compression.core.history import History
+from context_compression.core.messages import MESSAGE_TOKENS, count_message, role_of
+from context_compression.core.view import View
+
+Namer = Callable[[str, str, str], str]
+"""Gives the path at which a text will be stored, from its folder, a readable stem and the text."""
+
+
+class Stage(NamedTuple):
+    """What one layer did to a draft."""
+
+    layer: Layer
+    before: int
+    after: int
+    indices: list[int]
+    paths: list[str]
+    details: dict[str, Any]
+
+
+class Draft:
+    """A cut and the texts that must be stored before it may be used."""
+
+    def __init__(self, history: History, cut: Cut, tokens: int, config: CompressionConfig, namer: Namer) -> None:
+        self.history, self.counter, self.config, self.namer = history, history.counter, config, namer
+        self.base = cut
+        self.summary, self.edits, self.ledger = cut.summary, dict(cut.edits), cut.ledger
+        self.tokens = self._staged_tokens = tokens
+        self.files: dict[str, str] = {}
+        self.stages: list[Stage] = []
+        self.frozen_before = 0
+        """Messages before this index should stay as they are: see `open_thinking_turn`."""
+        self._touched: dict[int, None] = {}
+
+    def copy(self) -> Draft:
+        twin = copy.copy(self)
+        twin.edits, twin.files = dict(self.edits), dict(self.files)
+        twin.stages, twin._touched = list(self.stages), dict(self._touched)
+        return twin
+
+    @property
+    def first(self) -> int:
+        """The index of the first message that the request shows."""
+        return self.summary.covers if self.summary else 0
+
+    def rounds(self) -> list[range]:
+        return list(self.history.rounds(self.first))
+
+    def size(self, index: int) -> int:
+        edit = self.edits.get(index)
+        return edit.tokens if edit else self.history.tokens(index)
+
+    def shown(self, index: int) -> BaseMessage:
+        edit = self.edits.get(index)
+        return apply_edit(self.history[index], edit) if edit else self.history[index]
+
+    def recent_from(self, tokens: int) -> int:
+        """Where the rounds that fit in `tokens` begin. The newest is always among them."""
+        start = self.history.end
+        for span in reversed(self.rounds()):
+            tokens -= sum(map(self.size, span))
+            if tokens < 0 and span.stop < self.history.end:
+                break
+            start = span.start
+        return start
+
+    def change(self, index: int, files: Mapping[str, str], *, points_to: str | None = None, **changes: Any) -> None:
+        """Edit one message further, if that makes it smaller."""
+        before = self.size(index)
+        old = self.edits.get(index, Edit())
+        paths = tuple(dict.fromkeys([*old.paths, *files, *filter(None, [points_to])]))
+        edit = old.model_copy(update={**changes, "paths": paths})
+        tokens = count_message(apply_edit(self.history[index], edit), self.counter)
+        if tokens < before or "without_thinking" in changes:
+            self.edits[index] = edit.model_copy(update={"tokens": tokens})
+            self.files.update(files)
+            self.tokens += tokens - before
+            self._touched[index] = None
+
+    def set_ledger(self, ledger: Ledger) -> None:
+        self.tokens += ledger.tokens - self.ledger.tokens
+        self.ledger = ledger
+
+    def set_summary(self, summary: Summary) -> None:
+        self._touched.update(dict.fromkeys(range(self.first, summary.covers)))
+        self.summary, self.ledger = summary, Ledger()
+        self.edits = {index: edit for index, edit in self.edits.items() if index >= summary.covers}
+        self.recount()
+
+    def recount(self) -> None:
+        self.tokens = View(self.history, self._as_cut()).render()[1]
+
+    def end_stage(self, layer: Layer, **details: Any) -> None:
+        """Credit the changes since the last stage to `layer`."""
+        if self._touched or self.tokens != self._staged_tokens:
+            indices = sorted(self._touched)
+            paths = [path for index in indices if index in self.edits for path in self.edits[index].paths]
+            self.stages.append(Stage(layer, self._staged_tokens, self.tokens, indices, paths, details))
+        self._touched, self._staged_tokens = {}, self.tokens
+
+    def first_change(self) -> int:
+        """The first message that is no longer sent as it was, and so where the provider's cache ends."""
+        changed = [index for index, edit in self.edits.items() if self.base.edits.get(index) is not edit]
+        if self.ledger is not self.base.ledger:
+            changed += [ledger.at or 0 for ledger in (self.ledger, self.base.ledger) if ledger.text]
+        return (
+            self.first
+            if self.summary is not self.base.summary
+            else max(min(changed, default=self.history.end), self.first)
+        )
+
+    def finish(self) -> Cut:
+        """The cut, without the thinking blocks whose signatures it has made void."""
+        for index in range(self.first_change(), self.history.end):
+            if has_bound_thinking(self.history[index]) and not self.edits.get(index, Edit()).without_thinking:
+                self.change(index, {}, without_thinking=True)
+        return self._as_cut()
+
+    def _as_cut(self) -> Cut:
+        upto = max(self.first, max(self.edits, default=-1) + 1, -1 if self.ledger.at is None else self.ledger.at + 1)
+        return Cut.model_construct(
+            serial=self.base.serial + 1,
+            upto=upto,
+            chain=self.history.chain(upto) or "",
+            made_at=self.history.end,
+            summary=self.summary,
+            edits=self.edits,
+            ledger=self.ledger,
+        )
+
+    def room_for_ledger(self, tokens: int) -> int:
+        """How much the request would grow if the ledger took `tokens`."""
+        return tokens + MESSAGE_TOKENS - self.ledger.tokens if tokens else 0
+
+
+def open_thinking_turn(draft: Draft) -> int | None:
+    """The reply that opened the current tool loop, if it holds Claude's thinking.
+
+    With extended thinking a tool loop must begin with that block, and the block is void once anything before
+    it changes. So either nothing up to it is edited, or the whole turn is summarised.
+    """
+    opener = None
+    for index in reversed(range(draft.first, draft.history.end)):
+        role = role_of(draft.history[index])
+        if role == "user":
+            break
+        if role == "assistant":
+            opener = index
+    return opener if opener is not None and has_bound_thinking(draft.shown(opener)) else None

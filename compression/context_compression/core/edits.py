@@ -1,0 +1,101 @@
+"""Applying an edit to a message, in every place that a provider's client reads from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from context_compression.core.cut import Edit
+from context_compression.core.messages import CALL_BLOCKS, as_json, block_text, calls_of, strings_in
+
+_THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning_content", "reasoning")
+# Raw copies of the calls. Clients prefer `tool_calls`, but some fall back on these.
+_RAW_CALL_KEYS = ("tool_calls", "function_call")
+
+
+def apply_edit(message: BaseMessage, edit: Edit) -> BaseMessage:
+    content = message.content
+    changes: dict[str, Any] = {}
+    if edit.without_thinking:
+        content = [block for block in content if not _is_bound_thinking(block, message)]
+    if edit.without_media and isinstance(content, list):
+        content = [block for block in content if not is_media(block, message)]
+    if edit.text is not None:
+        content = replace_text(content, edit.text)
+    if edit.args and isinstance(message, AIMessage):
+        changes = _new_calls(message, edit.args)
+        if isinstance(content, list):
+            calls = calls_of(message)
+            by_id = {calls[position].id: args for position, args in edit.args.items()}
+            content = [_new_call_block(block, by_id) for block in content]
+    return message.model_copy(update={"content": content, **changes})
+
+
+def replace_text(content: str | list[Any], text: str) -> str | list[Any]:
+    """`content` with one text, in the place of its first, and its other blocks as they were."""
+    if isinstance(content, str):
+        return text
+    others = [block for block in content if block_text(block) is None]
+    if not others:
+        return text
+    at = next((at for at, block in enumerate(content) if block_text(block) is not None), None)
+    if at is None:
+        return [*others, {"type": "text", "text": text}]
+    # The Responses API pairs a reasoning item with the id of the text after it.
+    kept_id = {"id": content[at]["id"]} if isinstance(content[at], dict) and "id" in content[at] else {}
+    return [*others[:at], {"type": "text", "text": text, **kept_id}, *others[at:]]
+
+
+def is_media(block: Any, message: BaseMessage) -> bool:
+    """Whether a block is a payload that can go without breaking the provider's protocol."""
+    if block_text(block) is not None:
+        return False
+    return not isinstance(message, AIMessage) or block.get("type") not in (*CALL_BLOCKS, *_THINKING_BLOCKS)
+
+
+def has_bound_thinking(message: BaseMessage) -> bool:
+    return isinstance(message.content, list) and any(_is_bound_thinking(b, message) for b in message.content)
+
+
+def _is_bound_thinking(block: Any, message: BaseMessage) -> bool:
+    """Claude signs its thinking against all that came before. Other providers' reasoning is left alone."""
+    if not (isinstance(message, AIMessage) and isinstance(block, dict)) or block.get("type") not in _THINKING_BLOCKS:
+        return False
+    provider = str(message.response_metadata.get("model_provider") or "")
+    if not provider:
+        return bool(block["type"] != "reasoning")
+    model = str(message.response_metadata.get("model_name") or "")
+    return "anthropic" in provider or "claude" in model.lower() or (provider.startswith("bedrock") and not model)
+
+
+def _new_calls(message: AIMessage, args: dict[int, Any]) -> dict[str, Any]:
+    calls = [
+        {**call, "args": args[position]} if position in args else call
+        for position, call in enumerate([*message.tool_calls, *message.invalid_tool_calls])
+    ]
+    valid = len(message.tool_calls)
+    return {
+        "tool_calls": calls[:valid],
+        "invalid_tool_calls": calls[valid:],
+        "additional_kwargs": {k: v for k, v in message.additional_kwargs.items() if k not in _RAW_CALL_KEYS},
+    }
+
+
+def _new_call_block(block: Any, args_by_id: dict[str | None, Any]) -> Any:
+    if not isinstance(block, dict) or block.get("type") not in CALL_BLOCKS:
+        return block
+    call_id = block.get("call_id") or block.get("id")
+    if call_id not in args_by_id:
+        return block
+    args = args_by_id[call_id]
+    block = {key: value for key, value in block.items() if key != "partial_json"}
+    match block["type"]:
+        case "function_call":
+            return {**block, "arguments": args if isinstance(args, str) else as_json(args)}
+        case "custom_tool_call":
+            return {**block, "input": next(strings_in(args), "")}
+        case "tool_use":
+            return {**block, "input": args if isinstance(args, dict) else {}}
+        case _:
+            return {**block, "args": args}

@@ -1,0 +1,134 @@
+"""A conversation's messages, each hashed and counted once, and grouped into rounds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from langchain_core.messages import BaseMessage, ToolMessage
+
+from context_compression.core.messages import Call, calls_of, count_message, fingerprint
+from context_compression.core.tokens import TokenCounter
+
+
+class Entry:
+    """One message, and what has been worked out about it."""
+
+    __slots__ = ("calls", "chain", "content", "message", "tokens")
+
+    def __init__(self, message: BaseMessage, after: str) -> None:
+        self.chain = fingerprint(message, after)
+        """A hash of this message and all before it."""
+        self.tokens: int | None = None
+        self.hold(message)
+
+    def hold(self, message: BaseMessage) -> None:
+        self.message = message
+        self.content = message.content
+        self.calls = message.__dict__.get("tool_calls")
+
+    def says_the_same_as(self, message: BaseMessage) -> bool:
+        fields = message.__dict__
+        return (
+            type(message) is type(self.message)
+            and message.content == self.content
+            and fields.get("tool_calls") == self.calls
+            and fields.get("tool_call_id") == self.message.__dict__.get("tool_call_id")
+        )
+
+    def was_mutated(self) -> bool:
+        """Human approval, for one, rewrites a reply's calls in place."""
+        return self.message.content is not self.content or self.message.__dict__.get("tool_calls") is not self.calls
+
+
+class History:
+    """Indexed from the conversation's first message, also when those before `start` have been pruned."""
+
+    def __init__(self, counter: TokenCounter, seed: str) -> None:
+        self.counter = counter
+        self.start = 0
+        self.counted = 0
+        """About how many tokens the messages at hand take."""
+        self._seed = seed
+        self._entries: list[Entry] = []
+        self._messages: list[BaseMessage] = []
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self._entries)
+
+    def __getitem__(self, index: int) -> BaseMessage:
+        return self._messages[index - self.start]
+
+    def between(self, start: int, end: int) -> list[BaseMessage]:
+        return self._messages[start - self.start : end - self.start]
+
+    def tokens(self, index: int) -> int:
+        entry = self._entries[index - self.start]
+        if entry.tokens is None:
+            entry.tokens = count_message(entry.message, self.counter)
+            self.counted += entry.tokens
+        return entry.tokens
+
+    def chain(self, end: int) -> str | None:
+        """The hash of all messages before `end`; None if that point is not at hand."""
+        if not self.start <= end <= self.end:
+            return None
+        return self._entries[end - self.start - 1].chain if end > self.start else self._seed
+
+    def append(self, message: BaseMessage) -> None:
+        self._entries.append(Entry(message, self._entries[-1].chain if self._entries else self._seed))
+        self._messages.append(message)
+
+    def restart_at(self, start: int, seed: str) -> bool:
+        """Forget what lies before `start`. Returns whether that point was on this history's path."""
+        on_path = self.chain(start) == seed
+        dropped = start - self.start if on_path else len(self._entries)
+        self.counted -= sum(entry.tokens or 0 for entry in self._entries[:dropped])
+        del self._entries[:dropped], self._messages[:dropped]
+        self.start, self._seed = start, seed
+        return on_path
+
+    def follow(self, messages: list[BaseMessage], watched_from: int) -> int:
+        """Become `messages`. Returns the index of the first one that is new or different."""
+        kept = len(self._messages)
+        # Lists compare by identity first, so the usual case touches no old message.
+        extended = 0 < kept <= len(messages) and messages[kept - 1] is self._messages[-1]
+        watched = self._entries[max(watched_from - self.start, 0) :]
+        if not (extended and messages[:kept] == self._messages and not any(map(Entry.was_mutated, watched))):
+            kept = self._adopt_equal_opening(messages)
+        for message in messages[kept:]:
+            self.append(message)
+        return self.start + kept
+
+    def _adopt_equal_opening(self, messages: list[BaseMessage]) -> int:
+        kept = 0
+        for entry, message in zip(self._entries, messages, strict=False):
+            if not entry.says_the_same_as(message):
+                break
+            entry.hold(message)
+            kept += 1
+        self.counted -= sum(entry.tokens or 0 for entry in self._entries[kept:])
+        del self._entries[kept:]
+        self._messages = messages[:kept]
+        return kept
+
+    def rounds(self, start: int) -> Iterator[range]:
+        """From `start` on, each message with the results that follow it. Cuts fall between rounds."""
+        for index in range(start + 1, self.end):
+            if not isinstance(self[index], ToolMessage):
+                yield range(start, index)
+                start = index
+        if start < self.end:
+            yield range(start, self.end)
+
+    def round_start(self, index: int) -> int:
+        while index > self.start and isinstance(self[index], ToolMessage):
+            index -= 1
+        return index
+
+    def pair(self, span: range) -> list[tuple[Call, int | None]]:
+        """A round's calls, each with the index of its result. Ids may repeat, even within a round."""
+        waiting: dict[str | None, list[int]] = {}
+        for index in reversed(span[1:]):
+            waiting.setdefault(getattr(self[index], "tool_call_id", None), []).append(index)
+        return [(call, waiting[call.id].pop() if waiting.get(call.id) else None) for call in calls_of(self[span[0]])]

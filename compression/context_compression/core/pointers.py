@@ -1,0 +1,64 @@
+"""The texts that stand in for stored content, and how to recognise them again."""
+
+from __future__ import annotations
+
+import re
+
+from context_compression.core.messages import digest
+from context_compression.core.text import line_count, one_line
+from context_compression.core.tokens import TokenCounter
+
+_PATH = r"/workspace/\.cache/[\w./-]{1,160}"
+_OFFLOADED = re.compile(rf"\[offloaded to ({_PATH}): [^\n\]]{{1,80}}, ref ([0-9a-f]{{6}})\. ")
+_MOVED = re.compile(rf"^[ \t]*\[(?:moved|cleared) to ({_PATH}): [^\n]{{1,200}}\][ \t\r]*$", re.MULTILINE)
+_OPENINGS = ("[offloaded to /workspace/", "[cleared to /workspace/", "[moved to /workspace/")
+_TRACE_CHARS = 60
+
+
+def offloaded(path: str, call_id: str, lines: int, tokens: int) -> str:
+    """The line above a preview. Its ref ties it to one call, so that an echo of it is only text."""
+    return (
+        f"[offloaded to {path}: {lines:,} lines, {tokens:,} tokens, ref {digest(path, call_id)[:6]}. "
+        "Open it with recall_read or recall_search.]"
+    )
+
+
+def offloaded_path(text: str, call_id: str) -> str | None:
+    """Where the result of call `call_id` is, if `text` is the pointer that was made for it."""
+    match = _OFFLOADED.match(text)
+    return match[1] if match and match[2] == digest(match[1], call_id)[:6] else None
+
+
+def looks_like_pointer(text: str) -> bool:
+    return text.startswith(_OPENINGS)
+
+
+def cleared(path: str, text: str) -> str:
+    """What is left of an old result."""
+    return f"[cleared to {path}: {_lines(text)}; began: {one_line(text, _TRACE_CHARS)}]"
+
+
+def moved(path: str, text: str, *, trace: bool = False) -> str:
+    """What is left of an argument. It shows no content, which a model would copy into its next write."""
+    began = f"; began: {one_line(text.lstrip().partition(chr(10))[0], 2 * _TRACE_CHARS)}" if trace else ""
+    return f"[moved to {path}: {_lines(text)}{began}]"
+
+
+def stubs_in(text: str) -> list[re.Match[str]]:
+    """The lines of `text` that are stubs; group 1 is the path."""
+    return list(_MOVED.finditer(text)) if " to /workspace/.cache/" in text else []
+
+
+def head_and_tail(text: str, tokens: int, counter: TokenCounter, path: str, middle: str = "") -> str:
+    """Both ends of `text` in about `tokens`, around a pointer to all of it."""
+    gap = f"\n[… cut here; the whole message is in {path} …]\n"
+    if middle:
+        gap += f"{middle}\n[…]\n"
+    room = max(tokens - counter(gap), 16)
+    head = counter.head(text, room * 2 // 3)
+    return head + gap + counter.tail(text[len(head) :], room // 3)
+
+
+def _lines(text: str) -> str:
+    count = line_count(text)
+    return f"{count:,} lines" if count > 1 else f"{len(text):,} chars"

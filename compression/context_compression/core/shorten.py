@@ -1,0 +1,111 @@
+"""The ways in which one message can be made smaller. Each stores what it takes out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from context_compression.core import pointers
+from context_compression.core.calls import file_use, stem_for
+from context_compression.core.cut import Edit
+from context_compression.core.draft import Draft
+from context_compression.core.edits import is_media
+from context_compression.core.messages import Call, as_json, calls_of, other_blocks, role_of, text_of
+from context_compression.core.preview import preview
+from context_compression.core.text import line_count
+
+_DEEPEST_ARGUMENT = 8
+
+
+def shorten_result(draft: Draft, index: int, call: Call, preview_tokens: int = 0) -> None:
+    """Leave a pointer and a preview or, with no room for one, a pointer and a one-line trace."""
+    text, call_id = text_of(draft.history[index]), call.id or ""
+    files = {}
+    if path := pointers.offloaded_path(text, call_id):
+        heading, _, body = text.partition("\n")
+        shown = f"{heading}\n{draft.counter.head(body, preview_tokens)}" if preview_tokens else heading
+    else:
+        path = draft.namer("tool_results", stem_for(call, file_use(call)), text)
+        files[path] = text
+        shown = pointers.cleared(path, text)
+        if preview_tokens:
+            heading = pointers.offloaded(path, call_id, line_count(text), draft.history.tokens(index))
+            shown = f"{heading}\n{preview(text, draft.config.preview_lines, preview_tokens, draft.counter)}"
+    if draft.history.tokens(index) > len(text) and len(text) <= len(shown):
+        shown, files, path = text, {}, None  # the bulk is media, and its caption is shorter than a pointer
+    if preview_tokens:
+        draft.change(index, files, points_to=path, text=shown)
+    else:
+        _change_without_media(draft, index, shown, files, path)
+
+
+def shorten_text(draft: Draft, index: int, tokens: int) -> None:
+    """Leave the two ends of what a user or the model said, and take out media if that is the bulk."""
+    message = draft.history[index]
+    shown = text = text_of(message)
+    files = {}
+    if len(text) > tokens and len(draft.counter.head(text, tokens)) < len(text):
+        path = draft.namer("messages", role_of(message), text)
+        files[path] = text
+        shown = pointers.head_and_tail(text, tokens, draft.counter, path)
+        draft.change(index, files, text=shown)
+    if draft.size(index) > 2 * tokens and any(is_media(block, message) for block in other_blocks(message)):
+        _change_without_media(draft, index, shown, files)
+
+
+def _change_without_media(draft: Draft, index: int, text: str, files: dict[str, str], path: str | None = None) -> None:
+    message = draft.history[index]
+    media = [block for block in other_blocks(message) if is_media(block, message)]
+    if media:
+        stored = as_json(media)
+        media_path = draft.namer("messages", "media", stored)
+        files = {**files, media_path: stored}
+        text = f"{text}\n[{len(media)} media block(s) moved to {media_path}]".lstrip()
+    draft.change(index, files, points_to=path, text=text, without_media=bool(media))
+
+
+def shorten_arguments(draft: Draft, index: int, positions: list[int], *, whole: bool = False) -> None:
+    """Move the long texts in some calls' arguments; with `whole`, also what is long for being many."""
+    calls = calls_of(draft.shown(index))
+    changed = dict(draft.edits.get(index, Edit()).args)
+    files: dict[str, str] = {}
+    for position in positions:
+        call = calls[position]
+        args = _ArgumentMover(draft, call, files, whole).move(call.args)
+        if args != call.args:
+            changed[position] = {"arguments": args} if isinstance(call.args, dict) and isinstance(args, str) else args
+    if files:
+        draft.change(index, files, args=changed)
+
+
+class _ArgumentMover:
+    def __init__(self, draft: Draft, call: Call, files: dict[str, str], whole: bool) -> None:
+        self.draft, self.files, self.whole = draft, files, whole
+        self.use = file_use(call)
+        self.stem = stem_for(call, self.use)
+
+    def move(self, value: Any, depth: int = 0) -> Any:
+        if isinstance(value, str):
+            return self._stub(value) if self._is_long(value) and value != self.use.path else value
+        if not isinstance(value, dict | list):
+            return value
+        known = set(self.files)
+        moved: Any = value
+        if depth < _DEEPEST_ARGUMENT and isinstance(value, dict):
+            moved = {key: self.move(item, depth + 1) for key, item in value.items()}
+        elif depth < _DEEPEST_ARGUMENT:
+            moved = [self.move(item, depth + 1) for item in value]
+        if self.whole and self._is_long(as_json(moved), times=3):
+            for path in self.files.keys() - known:
+                del self.files[path]
+            return self._stub(as_json(value))
+        return moved
+
+    def _is_long(self, text: str, times: int = 1) -> bool:
+        least = self.draft.config.clear_tokens * times
+        # Counting is only needed between the densest and the sparsest that text can be.
+        return len(text) > least and (len(text) > 6 * least or self.draft.counter(text) > least)
+
+    def _stub(self, text: str) -> str:
+        path = self.draft.namer("tool_inputs", self.stem, text)
+        self.files[path] = text
+        return pointers.moved(path, text, trace=self.use.in_shell)

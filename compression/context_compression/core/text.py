@@ -1,0 +1,27 @@
+"""Small helpers for putting other people's text inside ours."""
+
+from __future__ import annotations
+
+import re
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def sendable(text: str) -> str:
+    """`text` without the lone surrogates that no HTTP client can encode."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def one_line(text: str, chars: int) -> str:
+    """The opening of `text` on a single line."""
+    line = " ".join(text[: chars * 4].split())
+    return sendable(line if len(line) <= chars else line[: chars - 1] + "…")
+
+
+def inert(text: str) -> str:
+    """`text` made unable to open or close the tags that structure a summary."""
+    return sendable(text).replace("<", "‹")
+
+
+def line_count(text: str) -> int:
+    return text.count("\n") + (not text.endswith("\n"))

@@ -1,0 +1,78 @@
+"""The messages that the model is sent: a history seen through a cut."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from context_compression.core.cut import Cut, Edit, Ledger, Summary
+from context_compression.core.edits import apply_edit
+from context_compression.core.history import History
+from context_compression.core.messages import MESSAGE_TOKENS, count_message, role_of, text_of
+
+# Strict chat templates refuse two user turns in a row, and the summary is a user turn.
+_BRIDGE = "Understood. I will carry on from this summary."
+_NO_RESULT = "[no result was recorded for this call]"
+
+
+def summary_message(summary: Summary, ledger: Ledger) -> HumanMessage:
+    text = f"{summary.text}\n\n{ledger.text}" if ledger.text and ledger.at is None else summary.text
+    return HumanMessage(text, id=f"summary-{summary.chain}")
+
+
+class View:
+    """Grows with its history: a round is rendered once, and after that only copied."""
+
+    def __init__(self, history: History, cut: Cut) -> None:
+        self.history = history
+        self.cut = cut
+        self._closed: list[BaseMessage] = []
+        self._closed_tokens = 0
+        self._open_from = cut.first_shown
+        if cut.summary:
+            self._close(self._made(summary_message(cut.summary, cut.ledger)))
+
+    def render(self) -> tuple[list[BaseMessage], int]:
+        """The messages to send, and their tokens."""
+        spans = list(self.history.rounds(self._open_from))
+        for span in spans[:-1]:
+            for shown in self._round(span):
+                self._close(shown)
+            self._open_from = span.stop
+        newest = list(self._round(spans[-1])) if spans else []
+        messages = self._closed + [message for message, _ in newest]
+        return messages, self._closed_tokens + sum(tokens for _, tokens in newest)
+
+    def _close(self, shown: tuple[BaseMessage, int]) -> None:
+        self._closed.append(shown[0])
+        self._closed_tokens += shown[1]
+
+    def _made(self, message: BaseMessage) -> tuple[BaseMessage, int]:
+        return message, count_message(message, self.history.counter)
+
+    def _round(self, span: range) -> Iterator[tuple[BaseMessage, int]]:
+        """A round that any provider accepts: each call has a result, and a result with no call is left out."""
+        role = role_of(self.history[span[0]])
+        if role == "tool":
+            return
+        if self.cut.summary and span[0] == self.cut.first_shown and role != "assistant":
+            yield self._made(AIMessage(_BRIDGE, id=f"bridge-{self.cut.summary.chain}"))
+        yield self._shown(span[0])
+        pairs = self.history.pair(span)
+        for index in sorted(index for _, index in pairs if index is not None):
+            yield self._shown(index)
+        for call, result in pairs:
+            if result is None and call.id is not None:
+                filler = ToolMessage(_NO_RESULT, tool_call_id=call.id, name=call.name, status="error", id=call.id)
+                yield self._made(filler)
+
+    def _shown(self, index: int) -> tuple[BaseMessage, int]:
+        message, edit, ledger = self.history[index], self.cut.edits.get(index), self.cut.ledger
+        tokens = edit.tokens if edit else self.history.tokens(index)
+        if edit:
+            message = apply_edit(message, edit)
+        if ledger.at == index and ledger.text:
+            message = apply_edit(message, Edit(text=f"{text_of(message)}\n\n{ledger.text}"))
+            tokens += ledger.tokens + MESSAGE_TOKENS
+        return message, tokens

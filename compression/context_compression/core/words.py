@@ -1,0 +1,137 @@
+"""Keeping the user's words, by code, within a budget."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from langchain_core.messages import BaseMessage
+
+from context_compression.core.cut import Said
+from context_compression.core.messages import other_blocks, role_of, text_of
+from context_compression.core.pointers import head_and_tail
+from context_compression.core.tokens import TokenCounter
+
+FRAME_TOKENS = 12
+"""What the tags around one message cost."""
+_SHORT = 200
+"""A message this short is kept whole or not at all."""
+_SMALLEST_CUT = 70
+_NEWEST = 3
+_RULES_PER_MESSAGE = 6
+_RULE_CHARS = 300
+_SCANNED_CHARS = 200_000
+
+_SENTENCE = re.compile(r"[^\n.!?。！？；]*(?:[.!?](?=\S)[^\n.!?。！？；]*)*[.!?。！？；]?")
+_RULE = re.compile(
+    r"\b(?:always|never|must|do not|don['’]t|should(?:n['’]t| not)|only use|avoid|from now on|make sure|remember"
+    r"|rules?|requirements?|constraints?|important|allergic|call me|my \w+ is"
+    r"|i(?: am|['’]m) (?!not sure|going|trying|getting|seeing)|i (?:prefer|live|work|hate|can['’]t|cannot))\b"
+    r"|必须|不要|不能|不许|禁止|务必|始终|永远|一定要|记住|以后|我是|我叫|我不吃|我喜欢|我住|过敏|规则|要求",
+    re.IGNORECASE,
+)
+
+
+def hear(message: BaseMessage, number: int, archive: str, counter: TokenCounter) -> Said:
+    text = text_of(message)
+    if media := other_blocks(message):
+        text += f"\n[{len(media)} attachment(s), kept in the archive]"
+    sentences = (match[0].strip() for match in _SENTENCE.finditer(text, 0, _SCANNED_CHARS))
+    rules = dict.fromkeys(s for s in sentences if len(s) <= _RULE_CHARS and _RULE.search(s))
+    return Said(
+        number=number,
+        role=role_of(message),
+        text=text,
+        tokens=counter(text),
+        archive=archive,
+        rules=tuple(rules)[:_RULES_PER_MESSAGE],
+    )
+
+
+def pin_quotes(said: Sequence[Said], quotes: Sequence[str]) -> list[Said]:
+    """Count as rules the summary model's quotations, where the user really said them."""
+    quotes = [quote for quote in quotes if 3 < len(quote) <= _RULE_CHARS]
+    pinned = []
+    for item in said:
+        new = [q for q in quotes if q in item.text and not any(q in rule for rule in item.rules)]
+        pinned.append(item.model_copy(update={"rules": (*new, *item.rules)[:_RULES_PER_MESSAGE]}) if new else item)
+    return pinned
+
+
+def fit_words(
+    said: Sequence[Said], counter: TokenCounter, *, task_tokens: int, long_tokens: int, tokens: int
+) -> tuple[Said, ...]:
+    """The first message in `task_tokens` and the others in `tokens`.
+
+    Once they pass `long_tokens` the long ones are cut, longest first. Only then do whole messages go.
+    """
+    if not said:
+        return ()
+    later = list(said[1:])
+    if _size(later) > long_tokens:
+        # The newest message is what the agent is working on, so it has a claim of its own.
+        newest = _cut(later.pop(), tokens // 2, counter)
+        level = _level([item.tokens for item in later], min(long_tokens, tokens - newest.tokens))
+        later = [*(_cut(item, level, counter) for item in later), newest]
+    if _size(later) > tokens:
+        later = _drop(later, tokens, counter)
+    return (_cut(said[0], task_tokens, counter), *later)
+
+
+def _size(said: Sequence[Said]) -> int:
+    return sum(item.tokens + FRAME_TOKENS for item in said)
+
+
+def _level(sizes: list[int], tokens: int) -> int:
+    """The largest size to which the long messages can all be cut and leave the total within `tokens`."""
+    long = sorted(size for size in sizes if size > _SHORT)
+    tokens -= sum(sizes) - sum(long) + FRAME_TOKENS * len(sizes)
+    for whole, size in enumerate(long):
+        level = tokens // (len(long) - whole)
+        if level < size:
+            return max(level, _SMALLEST_CUT)
+        tokens -= size
+    return max(long, default=_SHORT)
+
+
+def _cut(item: Said, tokens: int, counter: TokenCounter) -> Said:
+    if item.tokens <= max(tokens, _SHORT):
+        return item
+    ends = head_and_tail(item.text, tokens, counter, item.archive)
+    rules = counter.within([rule for rule in item.rules if rule not in ends], max(tokens // 2, _SMALLEST_CUT))
+    text = ends
+    if rules:
+        # Cutting again shortens the ends, which may lose rules that they held.
+        text = head_and_tail(item.text, tokens, counter, item.archive, "\n".join(rules))
+        rules = counter.within([r for r in item.rules if r in rules or r not in text], max(tokens // 2, _SHORT // 2))
+        text = head_and_tail(item.text, tokens, counter, item.archive, "\n".join(rules))
+    return item.model_copy(update={"text": text, "tokens": counter(text), "cut": True})
+
+
+def _drop(said: list[Said], tokens: int, counter: TokenCounter) -> list[Said]:
+    """Keep rules first, then the newest messages, then work inwards from both ends of the conversation."""
+    last_of_text = {item.text: item for item in said}
+    unique = [item for item in said if last_of_text[item.text] is item]
+    count = len(unique)
+
+    def claim(position: int) -> tuple[int, int]:
+        from_end = count - 1 - position
+        rank = 0 if unique[position].rules or not from_end else 1 if from_end < _NEWEST else 2
+        return rank, min(2 * position, from_end + 1)
+
+    kept = {}
+    for position in sorted(range(count), key=claim):
+        item = unique[position]
+        if item.rules and item.tokens + FRAME_TOKENS > tokens // 4:
+            item = item if position == count - 1 or not item.cut else _rules_only(item, counter)
+        if item.rules and item.tokens + FRAME_TOKENS > tokens:
+            item = _rules_only(item, counter)
+        if item.tokens + FRAME_TOKENS <= tokens:
+            tokens -= item.tokens + FRAME_TOKENS
+            kept[position] = item
+    return [kept[position] for position in sorted(kept)]
+
+
+def _rules_only(item: Said, counter: TokenCounter) -> Said:
+    text = " […] ".join(item.rules)
+    return item.model_copy(update={"text": text, "tokens": counter(text), "cut": True})
