@@ -1,0 +1,169 @@
+"""What is remembered of a conversation between calls. All of it can be rebuilt from messages and workspace."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections import OrderedDict
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from context_compression.core.budget import Correction
+from context_compression.core.cut import Cut
+from context_compression.core.history import History
+from context_compression.core.messages import digest, mark_of
+from context_compression.core.names import NameIndex
+from context_compression.core.tokens import TokenCounter
+from context_compression.core.view import View
+from context_compression.errors import ArchiveError
+from context_compression.middleware.journal import Journal
+from context_compression.sessions.cuts import StoredCut, has_cut_mark, marked_cut, read_cut
+from workspace_fs import Workspace, WorkspaceError
+
+_MOST_CONVERSATIONS = 512
+_MOST_MESSAGES = 100_000
+_MOST_TOKENS = 20_000_000
+
+logger = logging.getLogger("context_compression")
+
+
+class Conversation:
+    def __init__(self, workspace: Workspace, thread: str | None, counter: TokenCounter) -> None:
+        self.workspace = workspace
+        # Seeded by thread, so that a cut never suits another thread, where its pointers would not open.
+        self._seed = digest("" if thread is None else f"thread {thread}")
+        self.history = History(counter, self._seed)
+        self.journal = Journal(workspace, thread, self.history)
+        self.base = StoredCut(Cut())
+        """The summary that stands for pruned messages, if there is one. No cut can go back beyond it."""
+        self.stored = self.base
+        self.view = View(self.history, self.cut)
+        self.marked: str | None = None
+        """The path of the latest cut that the messages carry."""
+        self.orphaned: Cut | None = None
+        """A cut whose files are gone from the workspace."""
+        self.names = NameIndex()
+        self.correction = Correction()
+        self.ceilings: dict[Any, int] = {}
+
+    @property
+    def cut(self) -> Cut:
+        return self.stored.cut
+
+    def use(self, stored: StoredCut) -> None:
+        self.stored = stored
+        self.view = View(self.history, stored.cut)
+
+    def follow(self, messages: list[BaseMessage], base: StoredCut | None) -> None:
+        """Catch up with the request's messages, which may have grown, been pruned, or taken another path."""
+        history = self.history
+        moved = self._rebase(base or StoredCut(Cut()))
+        known = history.end
+        changed = history.follow(messages, watched_from=self.cut.first_shown)
+        forked = moved or changed < known
+        if forked:
+            self.journal.rewind(changed)
+            if moved or changed < self.names.read_upto:
+                self.names = NameIndex(history.start, self.base.cut.ledger.groups)
+        found = self._latest_marked(history.start if forked else changed)
+        if found or forked:
+            self.marked, self.orphaned = found.path if found else self.base.path, None
+            self._load(found or self.base)
+
+    def _rebase(self, base: StoredCut) -> bool:
+        """Returns whether this left the path that the history was on."""
+        if base.path == self.base.path:
+            return False
+        self.base, summary = base, base.cut.summary
+        start, seed = (summary.covers, summary.chain) if summary else (0, self._seed)
+        return not (self.history.restart_at(start, seed) and self.cut.first_shown >= start)
+
+    def _latest_marked(self, start: int) -> StoredCut | None:
+        for index in reversed(range(start, self.history.end)):
+            message = self.history[index]
+            if not (isinstance(message, AIMessage) and has_cut_mark(message)):
+                continue
+            try:
+                stored = marked_cut(mark_of(message))
+            except ArchiveError as error:
+                logger.warning("%s It is ignored.", error)
+                continue
+            if stored.cut.serial <= self.base.cut.serial:
+                return None
+            if self.suits(stored.cut):
+                return stored
+        return None
+
+    def suits(self, cut: Cut) -> bool:
+        return self.history.chain(cut.upto) == cut.chain and self.history.start <= cut.first_shown <= cut.upto
+
+    def _load(self, brief: StoredCut) -> None:
+        """Use the whole cut of which a message carries the brief."""
+        if brief.path is None:
+            self.use(self.base)
+        elif brief.path == self.stored.path and self.suits(self.cut):
+            self.use(self.stored)
+        else:
+            try:
+                cut = read_cut(self.workspace, brief.path)
+                self.use(StoredCut(cut, brief.path) if self.suits(cut) else self.base)
+            except (ArchiveError, WorkspaceError) as error:
+                self._orphan(brief, error)
+
+    def check_workspace(self) -> None:
+        """Notice a workspace that was emptied under a running process."""
+        path = self.stored.path
+        try:
+            if path and self.stored is not self.base and not self.workspace.exists(path):
+                self._orphan(self.stored, f"{path} is missing from {self.workspace.location}.")
+        except WorkspaceError as error:
+            logger.warning("%s", error)
+
+    def _orphan(self, stored: StoredCut, cause: object) -> None:
+        logger.warning("%s Whatever the messages still hold will be stored again.", cause)
+        self.orphaned = stored.cut if stored.cut.first_shown > self.history.start else None
+        self.use(self.base)
+
+    def correct(self, tokens: int) -> None:
+        """Compare the usage that came with the last reply to our count of that request. `tokens` is this one's."""
+        history = self.history
+        for index in reversed(range(max(self.cut.made_at, history.start), history.end)):
+            message = history[index]
+            tokens -= history.tokens(index)
+            if isinstance(message, AIMessage):
+                if message.usage_metadata and (reported := message.usage_metadata["input_tokens"]):
+                    self.correction = Correction.from_usage(reported, max(tokens, 0))
+                return
+
+
+class Conversations:
+    """A bounded cache. A model call takes its conversation out, so two calls never share one."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[tuple[str | None, str], tuple[Conversation, int]] = OrderedDict()
+        self._weight = 0
+        self._lock = threading.Lock()
+
+    def take(self, thread: str | None, session: str | None) -> Conversation | None:
+        with self._lock:
+            return self._remove((thread, session)) if session else None
+
+    def cut_of(self, thread: str | None, session: str | None) -> Cut | None:
+        kept = self._kept.get((thread, session or ""))
+        return kept[0].cut if kept else None
+
+    def put(self, thread: str | None, session: str, conversation: Conversation) -> None:
+        history = conversation.history
+        weight = max(history.counted, (history.end - history.start) * _MOST_TOKENS // _MOST_MESSAGES)
+        with self._lock:
+            self._remove((thread, session))
+            self._kept[thread, session] = conversation, weight
+            self._weight += weight
+            while len(self._kept) > _MOST_CONVERSATIONS or (self._weight > _MOST_TOKENS and len(self._kept) > 1):
+                self._remove(next(iter(self._kept)))
+
+    def _remove(self, key: tuple[str | None, str]) -> Conversation | None:
+        conversation, weight = self._kept.pop(key, (None, 0))
+        self._weight -= weight
+        return conversation

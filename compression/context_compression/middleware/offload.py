@@ -1,0 +1,114 @@
+"""Layer 1: a large tool result goes to the workspace as it arrives."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from langchain.agents.middleware import ToolCallRequest
+from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
+from langgraph.types import Command
+
+from context_compression.core import pointers
+from context_compression.core.calls import file_use, stem_for
+from context_compression.core.messages import Call, text_of
+from context_compression.core.preview import preview
+from context_compression.core.text import line_count
+from context_compression.middleware.encoding import load_counter
+from context_compression.middleware.journal import announce
+from context_compression.middleware.layer import Layer
+from context_compression.middleware.recall import RecallTool
+from context_compression.middleware.tool_state import session_of
+from context_compression.sessions.events import EventLog
+from context_compression.sessions.offloads import with_text_offloaded
+from workspace_fs import WorkspaceError
+from workspace_fs.paths import content_path
+from workspace_fs.threads import current_thread_id
+
+ToolResult = ToolMessage | Command[Any]
+
+logger = logging.getLogger("context_compression")
+
+
+class ToolResultOffloadMiddleware(Layer):
+    """Replaces a tool result over `offload_tokens` by its path, its totals and a preview."""
+
+    _jobs = ("offload",)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
+        result = handler(request)
+        if self._needs_a_look(result, request):
+            result = self._offload_in(result, request)
+        return result
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        result = await handler(request)
+        if self._needs_a_look(result, request):
+            result = await asyncio.to_thread(self._offload_in, result, request)
+        return result
+
+    @property
+    def _threshold(self) -> int:
+        return min(self.config.offload_tokens, self._window // 4)
+
+    def _needs_a_look(self, result: Any, request: ToolCallRequest) -> bool:
+        # A `return_direct` result is the user's answer, and recall bounds its own output.
+        if isinstance(request.tool, RecallTool) or (request.tool and request.tool.return_direct):
+            return False
+        return not isinstance(result, ToolMessage) or self._may_need_offloading(text_of(result))
+
+    def _may_need_offloading(self, text: str) -> bool:
+        most_tokens = len(text) if text.isascii() else 4 * len(text)
+        return most_tokens > self._threshold or pointers.looks_like_pointer(text)
+
+    def _offload_in(self, result: Any, request: ToolCallRequest) -> Any:
+        """`result` with its large messages offloaded and all else, a command's `goto` included, as it was."""
+        if isinstance(result, ToolMessage):
+            return self._offload(result, request)
+        if isinstance(result, list):
+            return [self._offload_in(item, request) for item in result]
+        if isinstance(result, dict) and (result.get("role") or result.get("type")) == "tool":
+            message = convert_to_messages([result])[0]
+            offloaded = self._offload_in(message, request)
+            return result if offloaded is message else offloaded
+        if isinstance(result, Command) and isinstance(result.update, dict) and "messages" in result.update:
+            messages = self._offload_in(result.update["messages"], request)
+            return replace(result, update={**result.update, "messages": messages})
+        return result
+
+    def _offload(self, message: ToolMessage, request: ToolCallRequest) -> BaseMessage:
+        text, counter = text_of(message), load_counter()
+        # A hand-off may carry the whole history; only this call's result is new.
+        if message.tool_call_id != (request.tool_call["id"] or "") or not self._may_need_offloading(text):
+            return message
+        # Text that looks like a pointer goes behind a real one, so that it can never be taken for ours.
+        if (tokens := counter(text)) <= self._threshold and not pointers.looks_like_pointer(text):
+            return message
+        call = Call(message.tool_call_id, request.tool_call["name"], request.tool_call["args"])
+        path = content_path("tool_results", stem_for(call, file_use(call)), text)
+        thread = current_thread_id()
+        area = self.workspace.for_thread(thread)
+        try:
+            area.write(path, text)
+        except WorkspaceError as error:
+            logger.warning("A result of %s tokens stays in the context: %s", f"{tokens:,}", error)
+            return message
+        room = min(self.config.preview_tokens, self._threshold // 2)
+        heading = pointers.offloaded(path, message.tool_call_id, line_count(text), tokens)
+        shown = f"{heading}\n{preview(text, self.config.preview_lines, room, counter)}"
+        log = EventLog(area)
+        details = {
+            "message_ids": [message.id],
+            "call": message.tool_call_id,
+            "tool": call.name,
+            "paths": [path],
+        }
+        announce(log, request.runtime, "offload", tokens, counter(shown), **details)
+        if session := session_of(request.state, thread, area):
+            log.flush(session)
+        return with_text_offloaded(message, path, shown)

@@ -1,0 +1,65 @@
+"""`prune_state`: putting the summary in graph state in the place of the messages that it stands for."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, RemoveMessage
+
+from context_compression.core.cut import CUT_FORMAT, Ledger
+from context_compression.core.messages import mark_of, with_mark
+from context_compression.core.view import summary_message
+from context_compression.errors import ArchiveError
+from context_compression.middleware.conversation import Conversation
+from context_compression.sessions.cuts import StoredCut, cut_mark
+from context_compression.sessions.formats import dump_record, read_record
+from context_compression.sessions.opening import Opening, read_opening, resume_point, summary_record_path
+from workspace_fs import Workspace, WorkspaceError
+
+logger = logging.getLogger("context_compression")
+
+
+def base_mark(opening: Opening, workspace: Workspace) -> dict[str, Any] | None:
+    """The record of the summary that opens the messages, from its metadata or else from the workspace."""
+    if opening.summary is None or opening.archive is None:
+        return None
+    if mark := mark_of(opening.summary):
+        return mark
+    try:
+        return read_record(workspace, summary_record_path(opening.archive), CUT_FORMAT)
+    except (ArchiveError, WorkspaceError) as error:
+        logger.warning("%s The summary is treated as the user's first message.", error)
+        return None
+
+
+def prune(conversation: Conversation, state: Sequence[BaseMessage], reply: list[BaseMessage]) -> list[BaseMessage]:
+    """The state update that removes what is archived. It is empty if there is nothing new, or it is not safe."""
+    history, cut = conversation.history, conversation.cut
+    if cut.summary is None or cut.summary.covers <= history.start:
+        return []
+    opening = read_opening(state)
+    archived = history.between(history.start, cut.summary.covers)
+    end = opening.body + len(archived)
+    if list(state[opening.body : end]) != archived:
+        logger.warning("State is not pruned: an outer middleware changed the messages before they were archived.")
+        return []
+    ids = [message.id for message in state[opening.pinned : end] if message.id is not None]
+    resume = resume_point([*state[end:], *reply])
+    if not ids or resume is None:
+        return []
+    ledger = cut.ledger if cut.ledger.at is None else Ledger()
+    base = cut.model_copy(
+        update={"edits": {}, "ledger": ledger, "upto": cut.summary.covers, "chain": cut.summary.chain}
+    )
+    mark = cut_mark(StoredCut(base, conversation.stored.path), with_ledger=True)
+    mark["session"] = conversation.journal.session
+    try:
+        conversation.workspace.write(summary_record_path(cut.summary.archive), dump_record(mark))
+    except WorkspaceError as error:
+        logger.warning("State is not pruned: %s", error)
+        return []
+    # Reusing an id replaces that message in place, and keeps the summary out of the `messages` stream.
+    summary = with_mark(summary_message(cut.summary, ledger), {**mark, "resume": resume}, id=ids[0])
+    return [summary, *(RemoveMessage(id=message_id) for message_id in ids[1:])]

@@ -1,0 +1,60 @@
+"""One body of logic for `invoke` and `ainvoke`.
+
+The logic is a generator that yields what it must wait for: a model. Everything else in it, counting and
+storage included, is plain blocking code, which the async driver keeps off the event loop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Generator
+from typing import Any, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Wait(NamedTuple):
+    """Something to wait for, in both styles."""
+
+    blocking: Callable[[], Any]
+    awaitable: Callable[[], Awaitable[Any]]
+
+
+Steps = Generator[Wait, Any, T]
+
+
+class _Done(NamedTuple):
+    value: Any
+
+
+def _advance(steps: Steps[Any], result: Any, error: Exception | None) -> Wait | _Done:
+    try:
+        return steps.throw(error) if error else steps.send(result)
+    except StopIteration as stop:
+        return _Done(stop.value)
+
+
+def run(steps: Steps[T]) -> T:
+    step = _advance(steps, None, None)
+    while isinstance(step, Wait):
+        result, error = None, None
+        try:
+            result = step.blocking()
+        except Exception as raised:
+            error = raised
+        step = _advance(steps, result, error)
+    value: T = step.value
+    return value
+
+
+async def arun(steps: Steps[T]) -> T:
+    step = await asyncio.to_thread(_advance, steps, None, None)
+    while isinstance(step, Wait):
+        result, error = None, None
+        try:
+            result = await step.awaitable()
+        except Exception as raised:
+            error = raised
+        step = await asyncio.to_thread(_advance, steps, result, error)
+    value: T = step.value
+    return value

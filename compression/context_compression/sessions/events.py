@@ -1,0 +1,65 @@
+"""The event log: one JSON line for each model call and each edit of a session. See docs/formats.md."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+import time
+from typing import Any
+
+from workspace_fs import Workspace, WorkspaceError
+from workspace_fs.errors import MissingFileError
+from workspace_fs.paths import CACHE
+
+EVENT_FORMAT = 1
+EVENTS = f"{CACHE}/events"
+
+# Quotes inside logged text are escaped, so only a record's own fields match.
+_LOGGED = re.compile(r'^\{"format":\d+,"type":"(?:messages|prompt)","key":"(\w+)".*\}$', re.MULTILINE)
+
+logger = logging.getLogger("context_compression")
+
+
+def log_path(session: str) -> str:
+    return f"{EVENTS}/{session}.jsonl"
+
+
+class EventLog:
+    """Collects records and appends them in one write. A log that cannot be written never stops a run."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._lines: list[str] = []
+        self._torn = False
+        self._failing = False
+
+    def logged_keys(self, session: str) -> set[str]:
+        """The keys of the messages and prompts that earlier processes have logged."""
+        try:
+            text = self._workspace.read(log_path(session))
+        except WorkspaceError as error:
+            self._torn = not isinstance(error, MissingFileError)
+            return set()
+        self._torn = not text.endswith("\n")
+        return set(_LOGGED.findall(text))
+
+    def add(self, kind: str, **fields: Any) -> None:
+        # ASCII only, so that a torn line cannot end inside a character.
+        record = {"format": EVENT_FORMAT, "type": kind, **fields, "time": round(time.time(), 3)}
+        self._lines.append(json.dumps(record, separators=(",", ":"), default=str) + "\n")
+
+    def flush(self, session: str) -> bool:
+        """Returns whether the records were written."""
+        text, self._lines = "".join(self._lines), []
+        if not text:
+            return True
+        try:
+            self._workspace.append(log_path(session), "\n" + text if self._torn else text)
+        except WorkspaceError as error:
+            if not self._failing:
+                logger.warning("The event log is not being written: %s", error)
+            self._torn = self._failing = True
+            return False
+        self._torn = self._failing = False
+        return True

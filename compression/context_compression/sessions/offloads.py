@@ -1,0 +1,54 @@
+"""A tool message with its text taken out to a file, and put back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langchain_core.messages import BaseMessage, ToolMessage
+
+from context_compression.core import pointers
+from context_compression.core.edits import replace_text
+from context_compression.core.messages import block_text, mark_of, other_blocks, text_of, with_mark
+from context_compression.sessions.formats import check_format
+
+OFFLOAD_FORMAT = 1
+
+
+def with_text_offloaded(message: ToolMessage, path: str, shown: str) -> BaseMessage:
+    """`message` showing `shown`. Its mark keeps the layout of its blocks, for `with_text_restored`."""
+    mark: dict[str, Any] = {"format": OFFLOAD_FORMAT, "offloaded": path}
+    if isinstance(message.content, list):
+        mark["blocks"] = [_layout(block) for block in message.content]
+    return with_mark(message, mark, content=replace_text(message.content, shown))
+
+
+def _layout(block: Any) -> dict[str, Any] | None:
+    text = block_text(block)
+    if text is None:
+        return None
+    fields = None if isinstance(block, str) else {key: value for key, value in block.items() if key != "text"}
+    return {"chars": len(text), "fields": fields}
+
+
+def offloaded_to(message: BaseMessage) -> str | None:
+    """Where a result's text is. The pointer says so itself, as metadata may have been dropped on the way."""
+    if not isinstance(message, ToolMessage):
+        return None
+    return mark_of(message).get("offloaded") or pointers.offloaded_path(text_of(message), message.tool_call_id)
+
+
+def with_text_restored(message: BaseMessage, text: str) -> BaseMessage:
+    mark = mark_of(message)
+    if mark:
+        check_format(mark, OFFLOAD_FORMAT, f"The pointer to {mark.get('offloaded')}")
+    if "blocks" not in mark:
+        return with_mark(message, None, content=replace_text(message.content, text))
+    others, blocks, at = iter(other_blocks(message)), [], 0
+    for layout in mark["blocks"]:
+        if layout is None:
+            blocks.append(next(others, None))
+            continue
+        part = text[at : at + layout["chars"]]
+        at += layout["chars"] + 1
+        blocks.append(part if layout["fields"] is None else {**layout["fields"], "text": part})
+    return with_mark(message, None, content=[block for block in blocks if block is not None])

@@ -1,0 +1,58 @@
+"""Rebuilding the original messages from what compression left of them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+
+from context_compression.core.messages import mark_of, with_mark
+from context_compression.errors import ArchiveError
+from context_compression.sessions.archive import read_archive
+from context_compression.sessions.formats import read_stored
+from context_compression.sessions.offloads import offloaded_to, with_text_restored
+from context_compression.sessions.opening import read_opening
+from workspace_fs import Workspace, open_workspace
+
+
+def load_history(workspace: str | os.PathLike[str] | Workspace, messages: Iterable[Any]) -> list[BaseMessage]:
+    """The full original history behind the `messages` of a result or a checkpoint.
+
+    This is the operator's call: it reads from any thread. Raises `ArchiveError`, naming the file,
+    if something that the messages point to is missing or damaged.
+    """
+    if isinstance(messages, Mapping | str):
+        raise TypeError('load_history takes a list of messages, such as result["messages"].')
+    finder = _Finder(open_workspace(workspace))
+    current = convert_to_messages(messages)
+    opening = read_opening(current)
+    parts, path = [current[opening.body :]], opening.archive
+    while path:
+        archive = read_archive(finder.holder(path), path)
+        parts.append(archive.messages)
+        path = archive.previous
+    return [_original(message, finder) for message in chain(current[: opening.pinned], *reversed(parts))]
+
+
+def _original(message: BaseMessage, finder: _Finder) -> BaseMessage:
+    if path := offloaded_to(message):
+        return with_text_restored(message, read_stored(finder.holder(path), path))
+    return with_mark(message, None) if mark_of(message) else message
+
+
+class _Finder:
+    """Finds the thread that holds a path. Names are content hashes, so any holder has the right text."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._last = workspace
+
+    def holder(self, path: str) -> Workspace:
+        if not self._last.exists(path):
+            found = next((area for area in self._last.areas() if area.exists(path)), None)
+            if found is None:
+                raise ArchiveError(f"{path} is missing from {self._last.location}.")
+            self._last = found
+        return self._last
