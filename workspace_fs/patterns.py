@@ -29,9 +29,7 @@ def _expand_braces(pattern: str) -> list[str]:
     while pending:
         option = pending.pop()
         if group := _BRACES.search(option):
-            pending += [
-                option[: group.start()] + part + option[group.end() :] for part in group[1].split(",")
-            ]
+            pending += [option[: group.start()] + part + option[group.end() :] for part in group[1].split(",")]
         else:
             done.append(option)
         if len(pending) + len(done) > _MAX_ALTERNATIVES:

@@ -95,9 +95,7 @@ class _FileTools:
         rows = (file for file in access.files(path) if matches(file.removeprefix(path + "/")))
         return _page_of_rows(rows, offset, f"No files below {path} match.") + _skipped_note(access)
 
-    def grep(
-        self, pattern: str, path: str = ROOT, glob: str = "*", ignore_case: bool = False, offset: int = 0
-    ) -> str:
+    def grep(self, pattern: str, path: str = ROOT, glob: str = "*", ignore_case: bool = False, offset: int = 0) -> str:
         """Search a file or folder by regular expression; gives path:line:text. offset skips results.
 
         glob filters files, as in *.py. .git, .venv and node_modules are searched only when given as path.

@@ -18,9 +18,7 @@ class CallsOnce(BaseChatModel):
 
     def _generate(self, messages, stop=None, run_manager=None, **kwargs):
         calls = [{"name": name, "args": args, "id": f"c{n}"} for n, (name, args) in enumerate(self.calls)]
-        reply = (
-            AIMessage("done") if isinstance(messages[-1], ToolMessage) else AIMessage("", tool_calls=calls)
-        )
+        reply = AIMessage("done") if isinstance(messages[-1], ToolMessage) else AIMessage("", tool_calls=calls)
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 

@@ -46,9 +46,7 @@ def test_windows_files_keep_their_form(workspace, tools):
 
 def test_parallel_edits_all_land(workspace, tools):
     workspace.write("f", "".join(f"<{n}>" for n in range(20)))
-    call_all(
-        tools, [("edit_file", {"path": "f", "old_string": f"<{n}>", "new_string": "."}) for n in range(20)]
-    )
+    call_all(tools, [("edit_file", {"path": "f", "old_string": f"<{n}>", "new_string": "."}) for n in range(20)])
     assert workspace.read("f") == "." * 20
 
 

@@ -79,9 +79,7 @@ def recorded_tools(messages: list[BaseMessage], model: ReplayModel) -> list[Base
             for call in message.tool_calls:
                 arguments.setdefault(call["name"], {}).update({name: {} for name in call["args"]})
     return [
-        RecordedTool(
-            name=name, args_schema={"type": "object", "properties": names}, model=model, results=results
-        )
+        RecordedTool(name=name, args_schema={"type": "object", "properties": names}, model=model, results=results)
         for name, names in arguments.items()
     ]
 

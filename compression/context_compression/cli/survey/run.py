@@ -53,9 +53,7 @@ class _Watcher(AgentMiddleware):
     def __init__(self, survey: Survey, counter: TokenCounter, on_call: Callable[[], None]) -> None:
         self.survey, self.counter, self.on_call = survey, counter, on_call
 
-    def wrap_model_call(
-        self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
-    ) -> ModelResponse:
+    def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
         survey = self.survey
         if len(survey.tokens) >= MAX_CALLS:
             survey.cut_short = True
