@@ -16,7 +16,7 @@ _PIECE = re.compile(
     r"[A-Z]?[a-z]{1,7}|[A-Z]{1,2}| (?=\d)|\d{1,3}|\s{2,16}|[\n\t\r]|[!-/:-@\[-`{-~]{1,2}|[\x80-\u07ff]{1,2}|[^ ]"
 )
 # What costs a token more than its pieces suggest: letters that spell no word, and rare characters.
-_DEAR = re.compile(r"[b-df-hj-np-tv-xz]{3}|[jqz]|[\u3400-\u4dbf\u2190-\u2bff]")
+_DEAR = re.compile(r"[b-df-hj-np-tv-xz]{3}|[jqz]|[a-z](?=[A-Z]{2})|[A-Z]{2}(?=[a-z\d])|[\u3400-\u4dbf\u2190-\u2bff]")
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 
