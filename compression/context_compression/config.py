@@ -30,7 +30,7 @@ class CompressionConfig(BaseModel):
     """`economy` also compresses early, when that costs less than carrying the history."""
     trigger: float | int = 0.85
     """When to compress: a fraction of the window, or a number of tokens."""
-    working_tokens: Count = 24_000
+    working_tokens: Count = 26_000
     """Under `economy`, the size of history at which to consider compressing."""
 
     offload_tokens: Count = 20_000
@@ -54,10 +54,10 @@ class CompressionConfig(BaseModel):
     summary_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 120.0
     """Seconds to wait for the summary model before a digest made by code is used."""
     summarize_to: Share = 0.30
-    """The share that a summary and the recent rounds aim at together."""
+    """The share that a summary and the recent rounds aim at together. The ledger comes on top."""
     user_tokens: Count | None = None
     """Room in a summary for the user's later messages. Default: a fifth of the budget."""
-    ledger_share: Annotated[float, Field(strict=True, ge=0, le=0.25)] = 0.08
+    ledger_share: Annotated[float, Field(strict=True, ge=0, le=0.3)] = 0.20
     """The share for the list of names that have left the context; 0 for no list."""
     prune_state: bool = False
     """Whether archived messages also leave graph state."""

@@ -9,6 +9,7 @@ from context_compression.core.budget import Budget
 from context_compression.core.calls import file_use
 from context_compression.core.cut import FileAction, Notes, Said, Summary
 from context_compression.core.draft import Draft
+from context_compression.core.ledger import ledger_tokens
 from context_compression.core.messages import digest, role_of, text_of
 from context_compression.core.notes import fit_notes, render_notes
 from context_compression.core.preview import preview
@@ -78,12 +79,13 @@ def choose_boundary(draft: Draft, budget: Budget, shares: Shares) -> tuple[int, 
         new = [history.tokens(i) for i in range(draft.first, boundary) if _is_said(draft, i)]
         task, *later = earlier + new or [0]
         words = min(task, shares.task) + min(sum(later) + FRAME_TOKENS * len(later), shares.words)
-        return _FRAME_TOKENS + words + shares.notes // 2 + shares.files // 2 + budget.share(config.ledger_share)
+        return _FRAME_TOKENS + words + shares.notes // 2 + shares.files // 2
 
     recent = budget.share(config.keep_recent)
     spare = budget.share(config.summarize_to) - summary_tokens(draft.recent_from(recent))
     boundary = history.end if draft.frozen_before else draft.recent_from(max(min(spare, recent), recent // 2))
-    return boundary, summary_tokens(boundary) + sum(map(draft.size, range(boundary, history.end)))
+    kept = sum(map(draft.size, range(boundary, history.end)))
+    return boundary, summary_tokens(boundary) + ledger_tokens(budget, config) + kept
 
 
 def _is_said(draft: Draft, index: int) -> bool:
@@ -146,7 +148,7 @@ def write_summary(draft: Draft, gathered: Summary, shares: Shares) -> Summary:
 
 def ledger_room(draft: Draft, budget: Budget, summary: Summary) -> int:
     """The ledger's share, less what would make the summary message long."""
-    share = budget.share(draft.config.ledger_share)
+    share = ledger_tokens(budget, draft.config)
     return min(share, max(_LARGEST_SUMMARY - draft.counter(summary.text), min(share, 1_000)))
 
 

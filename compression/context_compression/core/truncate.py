@@ -5,6 +5,7 @@ from __future__ import annotations
 from context_compression.core.budget import Budget
 from context_compression.core.calls import file_use
 from context_compression.core.draft import Draft
+from context_compression.core.ledger import ledger_tokens
 from context_compression.core.messages import Call
 from context_compression.core.shorten import shorten_arguments, shorten_result
 
@@ -24,7 +25,7 @@ def truncate(draft: Draft, budget: Budget) -> int | None:
     ]
     old = [item for item in answered if item[0] < recent]
     touched = _move_writes(draft, old)
-    aim = budget.share(config.truncate_to) - draft.room_for_ledger(budget.share(config.ledger_share))
+    aim = budget.share(config.truncate_to) - draft.room_for_ledger(ledger_tokens(budget, config))
     if draft.tokens > aim:
         touched += _clear_results(draft, old)
     return max(touched, default=None)
