@@ -7,11 +7,12 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from context_compression.core.cut import Edit
-from context_compression.core.messages import CALL_BLOCKS, as_json, block_text, calls_of, strings_in
+from context_compression.core.messages import CALL_BLOCKS, as_json, block_text, calls_of, kind_of, strings_in
 
 _THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning_content", "reasoning")
 # Raw copies of the calls. Clients prefer `tool_calls`, but some fall back on these.
 _RAW_CALL_KEYS = ("tool_calls", "function_call")
+_RAW_ARGUMENT_KEYS = ("partial_json", "arguments")
 
 
 def apply_edit(message: BaseMessage, edit: Edit) -> BaseMessage:
@@ -20,7 +21,7 @@ def apply_edit(message: BaseMessage, edit: Edit) -> BaseMessage:
     if edit.without_thinking:
         content = [block for block in content if not _is_bound_thinking(block, message)]
     if edit.without_media and isinstance(content, list):
-        content = [block for block in content if not is_media(block, message)]
+        content = _without_media(content, message)
     if edit.text is not None:
         content = replace_text(content, edit.text)
     if edit.args and isinstance(message, AIMessage):
@@ -36,22 +37,42 @@ def replace_text(content: str | list[Any], text: str) -> str | list[Any]:
     """`content` with one text, in the place of its first, and its other blocks as they were."""
     if isinstance(content, str):
         return text
-    others = [block for block in content if block_text(block) is None]
-    if not others:
+    if all(block_text(block) is not None for block in content):
         return text
-    at = next((at for at, block in enumerate(content) if block_text(block) is not None), None)
-    if at is None:
-        return [*others, {"type": "text", "text": text}]
-    # The Responses API pairs a reasoning item with the id of the text after it.
-    kept_id = {"id": content[at]["id"]} if isinstance(content[at], dict) and "id" in content[at] else {}
-    return [*others[:at], {"type": "text", "text": text, **kept_id}, *others[at:]]
+    blocks: list[Any] = []
+    placed = False
+    for block in content:
+        if block_text(block) is None:
+            blocks.append(block)
+        # The Responses API pairs a reasoning item with the id of the text after it.
+        elif not placed or _is_reasoning_item(blocks[-1]):
+            kept = {key: block[key] for key in ("id", "phase") if isinstance(block, dict) and key in block}
+            blocks.append({"type": "text", "text": "[…]" if placed else text, **kept})
+            placed = True
+    return blocks if placed else [*blocks, {"type": "text", "text": text}]
+
+
+def _without_media(content: list[Any], message: BaseMessage) -> list[Any]:
+    kept: list[Any] = []
+    for block in content:
+        if not is_media(block, message):
+            kept.append(block)
+            continue
+        while kept and _is_reasoning_item(kept[-1]):
+            kept.pop()
+    return kept
+
+
+def _is_reasoning_item(block: Any) -> bool:
+    """OpenAI's reasoning, which is refused without the item that followed it."""
+    return kind_of(block) == "reasoning" and str(block.get("id")).startswith("rs_")
 
 
 def is_media(block: Any, message: BaseMessage) -> bool:
     """Whether a block is a payload that can go without breaking the provider's protocol."""
     if block_text(block) is not None:
         return False
-    return not isinstance(message, AIMessage) or block.get("type") not in (*CALL_BLOCKS, *_THINKING_BLOCKS)
+    return not isinstance(message, AIMessage) or kind_of(block) not in (*CALL_BLOCKS, *_THINKING_BLOCKS)
 
 
 def has_bound_thinking(message: BaseMessage) -> bool:
@@ -60,11 +81,11 @@ def has_bound_thinking(message: BaseMessage) -> bool:
 
 def _is_bound_thinking(block: Any, message: BaseMessage) -> bool:
     """Claude signs its thinking against all that came before. Other providers' reasoning is left alone."""
-    if not (isinstance(message, AIMessage) and isinstance(block, dict)) or block.get("type") not in _THINKING_BLOCKS:
+    if not isinstance(message, AIMessage) or kind_of(block) not in _THINKING_BLOCKS:
         return False
     provider = str(message.response_metadata.get("model_provider") or "")
     if not provider:
-        return bool(block["type"] != "reasoning")
+        return bool(kind_of(block) != "reasoning")
     model = str(message.response_metadata.get("model_name") or "")
     return "anthropic" in provider or "claude" in model.lower() or (provider.startswith("bedrock") and not model)
 
@@ -83,13 +104,15 @@ def _new_calls(message: AIMessage, args: dict[int, Any]) -> dict[str, Any]:
 
 
 def _new_call_block(block: Any, args_by_id: dict[str | None, Any]) -> Any:
-    if not isinstance(block, dict) or block.get("type") not in CALL_BLOCKS:
+    if kind_of(block) not in CALL_BLOCKS:
         return block
+    if block["type"] == "non_standard":
+        return {**block, "value": _new_call_block(block["value"], args_by_id)}
     call_id = block.get("call_id") or block.get("id")
     if call_id not in args_by_id:
         return block
     args = args_by_id[call_id]
-    block = {key: value for key, value in block.items() if key != "partial_json"}
+    block = _without_raw_arguments(block)
     match block["type"]:
         case "function_call":
             return {**block, "arguments": args if isinstance(args, str) else as_json(args)}
@@ -99,3 +122,18 @@ def _new_call_block(block: Any, args_by_id: dict[str | None, Any]) -> Any:
             return {**block, "input": args if isinstance(args, dict) else {}}
         case _:
             return {**block, "args": args}
+
+
+def _without_raw_arguments(block: dict[str, Any]) -> dict[str, Any]:
+    block = {key: value for key, value in block.items() if key not in _RAW_ARGUMENT_KEYS}
+    if isinstance(block.get("extras"), dict):
+        block["extras"] = _without_raw_arguments(block["extras"])
+    return block
+
+
+def without_response_id(message: BaseMessage) -> BaseMessage:
+    """With `use_previous_response_id`, a reply's id stands for the server's copy of all before it, uncut."""
+    metadata = message.response_metadata
+    if not str(metadata.get("id")).startswith("resp_"):
+        return message
+    return message.model_copy(update={"response_metadata": {k: v for k, v in metadata.items() if k != "id"}})

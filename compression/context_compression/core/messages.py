@@ -71,6 +71,13 @@ def block_text(block: Any) -> str | None:
     return text if isinstance(text, str) else None
 
 
+def kind_of(block: Any) -> Any:
+    """A block's type. Standard content wraps the blocks that it has no type for, such as redacted thinking."""
+    if not isinstance(block, dict):
+        return None
+    return kind_of(block.get("value")) if block.get("type") == "non_standard" else block.get("type")
+
+
 def text_of(message: BaseMessage) -> str:
     if isinstance(message.content, str):
         return message.content
@@ -109,7 +116,7 @@ def count_message(message: BaseMessage, counter: TokenCounter) -> int:
     tokens = MESSAGE_TOKENS + counter(text_of(message))
     tokens += sum(_CALL_TOKENS + counter(call.name) + counter(as_json(call.args)) for call in calls)
     for block in other_blocks(message):
-        if not (calls and block.get("type") in CALL_BLOCKS):
+        if not (calls and kind_of(block) in CALL_BLOCKS):
             tokens += _count_block(block, counter)
     reasoning = message.additional_kwargs.get("reasoning_content")
     return tokens + (counter(reasoning) if isinstance(reasoning, str) else 0)

@@ -13,8 +13,9 @@ _PHRASES = re.compile(
     r"|exceeds the maximum number of tokens allowed|ContextWindowExceeded|longer than the maximum model length",
     re.IGNORECASE,
 )
-# Gemini's client takes any 4xx that mentions a token limit for an overflow.
+# A quota can be put in the same words, and Gemini's client takes any 4xx about a token limit for an overflow.
 _QUOTA = re.compile(r"RESOURCE_EXHAUSTED|quota|rate.?limit|per.minute", re.IGNORECASE)
+_ABOUT_CONTEXT = re.compile(r"context.?(?:length|size|window|limit)", re.IGNORECASE)
 _N = r"(\d[\d,]{2,12})"
 _WINDOW = re.compile(
     rf"maximum (?:context|model) length (?:is|of) {_N}|context size \({_N}|n_ctx\W+{_N}|> {_N}|limit of {_N}"
@@ -26,7 +27,7 @@ _SENT = re.compile(
     rf"|token count \({_N}|prompt \(length {_N}",
     re.IGNORECASE,
 )
-_REPLY = re.compile(rf"{_N} in the completion|\d \+ {_N} >")
+_REPLY = re.compile(rf"{_N} in the completion|\d \+ {_N} >|requested {_N} output tokens|is too large: {_N}")
 
 
 class Overflow(NamedTuple):
@@ -38,16 +39,19 @@ class Overflow(NamedTuple):
 
     def ceiling(self, counted: int, attempt: int) -> int:
         """A size, by our count, that should be accepted where `counted` was refused."""
-        if self.window and self.sent and (room := self.window - (self.reply or 0)) < self.sent:
+        room = (self.window or 0) - (self.reply or 0)
+        if self.sent and 0 < room < self.sent:
             return int(counted * room / self.sent * 0.95 ** (attempt + 1))
         guess = counted * (0.75 if attempt == 0 else 0.5)
-        return int(self.window * 0.95 if self.window and self.window < counted else guess)
+        return int(room * 0.95 if 0 < room < counted else guess)
 
 
 def read_overflow(error: BaseException) -> Overflow | None:
     """What `error` says about the window, or None if it is about something else."""
     text = f"{error} {getattr(error, 'body', '')}"[:10_000]
-    if not (_PHRASES.search(text) or (isinstance(error, ContextOverflowError) and not _QUOTA.search(text))):
+    if not (isinstance(error, ContextOverflowError) or _PHRASES.search(text)):
+        return None
+    if _QUOTA.search(text) and not _ABOUT_CONTEXT.search(text):
         return None
     return Overflow(*(_number(pattern, text) for pattern in (_WINDOW, _SENT, _REPLY)))
 

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from context_compression.core.cut import Cut, Edit, Ledger, Summary
-from context_compression.core.edits import apply_edit
+from context_compression.core.edits import apply_edit, without_response_id
 from context_compression.core.history import History
 from context_compression.core.messages import MESSAGE_TOKENS, count_message, role_of, text_of
 
 # Strict chat templates refuse two user turns in a row, and the summary is a user turn.
 _BRIDGE = "Understood. I will carry on from this summary."
 _NO_RESULT = "[no result was recorded for this call]"
+# They also refuse a user turn straight after a result.
+_INTERRUPTED = "[interrupted]"
 
 
 def summary_message(summary: Summary, ledger: Ledger) -> HumanMessage:
@@ -58,6 +60,8 @@ class View:
             return
         if self.cut.summary and span[0] == self.cut.first_shown and role != "assistant":
             yield self._made(AIMessage(_BRIDGE, id=f"bridge-{self.cut.summary.chain}"))
+        elif role == "user" and self._follows_filler(span[0]):
+            yield self._made(AIMessage(_INTERRUPTED, id=f"bridge-{self.history.chain(span[0])}"))
         yield self._shown(span[0])
         pairs = self.history.pair(span)
         for index in sorted(index for _, index in pairs if index is not None):
@@ -67,11 +71,19 @@ class View:
                 filler = ToolMessage(_NO_RESULT, tool_call_id=call.id, name=call.name, status="error", id=call.id)
                 yield self._made(filler)
 
+    def _follows_filler(self, index: int) -> bool:
+        if index <= self.cut.first_shown:
+            return False
+        pairs = self.history.pair(range(self.history.round_start(index - 1), index))
+        return any(result is None and call.id is not None for call, result in pairs)
+
     def _shown(self, index: int) -> tuple[BaseMessage, int]:
         message, edit, ledger = self.history[index], self.cut.edits.get(index), self.cut.ledger
         tokens = edit.tokens if edit else self.history.tokens(index)
         if edit:
             message = apply_edit(message, edit)
+        if index < self.cut.made_at:
+            message = without_response_id(message)
         if ledger.at == index and ledger.text:
             message = apply_edit(message, Edit(text=f"{text_of(message)}\n\n{ledger.text}"))
             tokens += ledger.tokens + MESSAGE_TOKENS
