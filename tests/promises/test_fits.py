@@ -2,6 +2,7 @@ import json
 import logging
 
 import pytest
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 
@@ -218,3 +219,16 @@ def test_a_reused_call_id_overwrites_nothing():
     rig = Rig(script)
     results = [message.content for message in rig.history(rig.run()) if isinstance(message, ToolMessage)]
     assert results == [prose(9_000, 0), prose(9_000, 1)]
+
+
+def test_the_result_of_a_providers_own_tool_is_not_taken_for_an_orphan():
+    asked = AIMessage([{"type": "computer_call", "call_id": "c1", "action": {"type": "screenshot"}}])
+    history, sent = [HumanMessage(TASK), asked, ToolMessage([IMAGE], tool_call_id="c1")], []
+
+    @wrap_model_call
+    def answer(request, handler):
+        sent.extend(request.messages)
+        return AIMessage("Done.")
+
+    Rig(inner=[answer]).run(history)
+    assert sent == history

@@ -21,8 +21,12 @@ CLIENTS = [
     ("responses", V1 | STREAMED),
     ("responses", {"output_version": "v0"}),
     ("responses", {"use_previous_response_id": True}),
+    ("claude-extended", {}),
+    ("claude-interleaved", V1 | STREAMED),
     ("claude-adaptive", STREAMED),
     ("claude-redacted", V1),
+    ("gemini", {}),
+    ("gemini", V1 | STREAMED),
 ]
 FAMILIES = ["strict", "responses", "claude", "gemini"]
 
@@ -112,7 +116,7 @@ def test_a_summary_just_before_a_user_turn_keeps_the_order_of_roles(connect, pro
 
 
 @pytest.mark.parametrize("provider", ["claude-extended", "claude-interleaved"])
-@pytest.mark.parametrize("tokens", [3_000, 4_600])
+@pytest.mark.parametrize("tokens", [3_000, 4_600, 7_000])
 def test_a_turn_that_opens_with_a_huge_call_keeps_its_thinking(connect, provider, tokens):
     server, rig = connect(provider)
     messages = converse(server, rig, [[write(1), write(2)], [write(3, tokens), write(4)]])

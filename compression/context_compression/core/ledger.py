@@ -30,6 +30,15 @@ def ledger_tokens(budget: Budget, config: CompressionConfig) -> int:
     return min(int(budget.due * config.ledger_share), budget.share(_LARGEST_SHARE), _LARGEST)
 
 
+def expected_ledger_tokens(draft: Draft, index: NameIndex, budget: Budget) -> int:
+    """About what the next ledger will take: its room, unless the old rounds hold too few names to fill it."""
+    room = ledger_tokens(budget, draft.config)
+    if room < _SMALLEST:
+        return 0
+    index.read(draft.history, draft.recent_from(budget.share(draft.config.keep_recent)))
+    return min(room, _SMALLEST + int(sum(len(name) + 1 for name in index.names) / _CHARS_PER_TOKEN))
+
+
 def write_ledger(draft: Draft, index: NameIndex, at: int | None, tokens: int) -> None:
     """Replace the draft's ledger by one of at most `tokens`, after result `at` or else in the summary."""
     if tokens < _SMALLEST:

@@ -71,7 +71,7 @@ def _ref(archive: str) -> str:
 
 
 def choose_boundary(draft: Draft, budget: Budget, shares: Shares) -> tuple[int, int]:
-    """Where the kept rounds would begin, and about how large the request would then be."""
+    """Where the kept rounds would begin, and about how large the request would then be, less the ledger."""
     config, history = draft.config, draft.history
     earlier = [item.tokens for item in draft.summary.said] if draft.summary else []
 
@@ -85,7 +85,7 @@ def choose_boundary(draft: Draft, budget: Budget, shares: Shares) -> tuple[int, 
     spare = budget.share(config.summarize_to) - summary_tokens(draft.recent_from(recent))
     boundary = history.end if draft.frozen_before else draft.recent_from(max(min(spare, recent), recent // 2))
     kept = sum(map(draft.size, range(boundary, history.end)))
-    return boundary, summary_tokens(boundary) + ledger_tokens(budget, config) + kept
+    return boundary, summary_tokens(boundary) + kept
 
 
 def _is_said(draft: Draft, index: int) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from context_compression.core.budget import Budget
 from context_compression.core.calls import file_use
 from context_compression.core.draft import Draft
-from context_compression.core.ledger import ledger_tokens
 from context_compression.core.messages import Call
 from context_compression.core.shorten import shorten_arguments, shorten_result
 
@@ -13,8 +12,11 @@ _Answered = tuple[int, int, Call, int]
 """A call's message, its position there, the call, and its result's message."""
 
 
-def truncate(draft: Draft, budget: Budget) -> int | None:
-    """Plan one batch. Returns the last result in the rounds that it touched, if it touched any."""
+def truncate(draft: Draft, budget: Budget, ledger: int) -> int | None:
+    """Plan one batch, with room for a ledger of `ledger` tokens.
+
+    Returns the last result in the rounds that it touched, if it touched any.
+    """
     config = draft.config
     recent = draft.recent_from(budget.share(config.keep_recent))
     answered = [
@@ -25,8 +27,9 @@ def truncate(draft: Draft, budget: Budget) -> int | None:
     ]
     old = [item for item in answered if item[0] < recent]
     touched = _move_writes(draft, old)
-    aim = budget.share(config.truncate_to) - draft.room_for_ledger(ledger_tokens(budget, config))
+    aim = budget.share(config.truncate_to) - draft.room_for_ledger(ledger)
     if draft.tokens > aim:
+        # All of them: the cache is broken from the first, and what stays must be paid for again.
         touched += _clear_results(draft, old)
     return max(touched, default=None)
 

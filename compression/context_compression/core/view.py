@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from context_compression.core.cut import Cut, Edit, Ledger, Summary
 from context_compression.core.edits import apply_edit, without_response_id
 from context_compression.core.history import History
-from context_compression.core.messages import MESSAGE_TOKENS, count_message, role_of, text_of
+from context_compression.core.messages import MESSAGE_TOKENS, count_message, other_blocks, role_of, text_of
 
 # Strict chat templates refuse two user turns in a row, and the summary is a user turn.
 _BRIDGE = "Understood. I will carry on from this summary."
@@ -64,8 +64,12 @@ class View:
             yield self._made(AIMessage(_INTERRUPTED, id=f"bridge-{self.history.chain(span[0])}"))
         yield self._shown(span[0])
         pairs = self.history.pair(span)
-        for index in sorted(index for _, index in pairs if index is not None):
-            yield self._shown(index)
+        answers = {index for _, index in pairs}
+        # A provider's own tools, such as computer use, are called by a content block alone.
+        native = {block.get("call_id") for block in other_blocks(self.history[span[0]])} - {c.id for c, _ in pairs}
+        for index in span[1:]:
+            if index in answers or getattr(self.history[index], "tool_call_id", "") in native:
+                yield self._shown(index)
         for call, result in pairs:
             if result is None and call.id is not None:
                 filler = ToolMessage(_NO_RESULT, tool_call_id=call.id, name=call.name, status="error", id=call.id)
