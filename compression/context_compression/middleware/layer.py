@@ -70,7 +70,8 @@ class Layer(AgentMiddleware[AgentState[Any], Any, Any]):
         # A tool selector may have hidden it; then we go by what earlier calls showed.
         tool = next((tool for tool in request.tools if isinstance(tool, RecallTool)), None)
         if tool is not None:
-            self._has_inner = all(tool is not own for own in self.tools)
+            # Compared by function, because outer middleware may send copies of the tools.
+            self._has_inner = all(tool.func is not cast("RecallTool", own).func for own in self.tools)
         if not self._has_inner:
             return None
         return _with_state(request, _SIGNED_IN, (*state.get(_SIGNED_IN, ()), self))

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
 from langgraph.types import Command
+from pydantic import BaseModel
 
 from context_compression.core import pointers
 from context_compression.core.calls import file_use, stem_for
@@ -21,7 +22,7 @@ from context_compression.middleware.encoding import load_counter
 from context_compression.middleware.journal import announce
 from context_compression.middleware.layer import Layer
 from context_compression.middleware.recall import RecallTool
-from context_compression.middleware.tool_state import session_of
+from context_compression.middleware.tool_state import messages_in, session_of
 from context_compression.sessions.events import EventLog
 from context_compression.sessions.offloads import with_text_offloaded
 from workspace_fs import WorkspaceError
@@ -36,7 +37,7 @@ logger = logging.getLogger("context_compression")
 class ToolResultOffloadMiddleware(Layer):
     """Replaces a tool result over `offload_tokens` by its path, its totals and a preview."""
 
-    _jobs = ("offload",)
+    _jobs: tuple[str, ...] = ("offload",)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
         result = handler(request)
@@ -64,7 +65,11 @@ class ToolResultOffloadMiddleware(Layer):
 
     def _may_need_offloading(self, text: str) -> bool:
         most_tokens = len(text) if text.isascii() else 4 * len(text)
-        return most_tokens > self._threshold or pointers.looks_like_pointer(text)
+        return most_tokens > self._threshold or self._must_offload(text)
+
+    def _must_offload(self, text: str) -> bool:
+        """Text that looks like a pointer goes behind a real one, so that it can never be taken for ours."""
+        return pointers.looks_like_pointer(text)
 
     def _offload_in(self, result: Any, request: ToolCallRequest) -> Any:
         """`result` with its large messages offloaded and all else, a command's `goto` included, as it was."""
@@ -76,18 +81,18 @@ class ToolResultOffloadMiddleware(Layer):
             message = convert_to_messages([result])[0]
             offloaded = self._offload_in(message, request)
             return result if offloaded is message else offloaded
-        if isinstance(result, Command) and isinstance(result.update, dict) and "messages" in result.update:
-            messages = self._offload_in(result.update["messages"], request)
-            return replace(result, update={**result.update, "messages": messages})
+        if isinstance(result, Command):
+            return replace(result, update=_with_messages(result.update, lambda sent: self._offload_in(sent, request)))
         return result
 
     def _offload(self, message: ToolMessage, request: ToolCallRequest) -> BaseMessage:
         text, counter = text_of(message), load_counter()
-        # A hand-off may carry the whole history; only this call's result is new.
         if message.tool_call_id != (request.tool_call["id"] or "") or not self._may_need_offloading(text):
             return message
-        # Text that looks like a pointer goes behind a real one, so that it can never be taken for ours.
-        if (tokens := counter(text)) <= self._threshold and not pointers.looks_like_pointer(text):
+        # A hand-off may carry the whole history, and some servers give every call the same id.
+        if message.id and any(m.id == message.id and m.content == message.content for m in messages_in(request.state)):
+            return message
+        if (tokens := counter(text)) <= self._threshold and not self._must_offload(text):
             return message
         call = Call(message.tool_call_id, request.tool_call["name"], request.tool_call["args"])
         path = content_path("tool_results", stem_for(call, file_use(call)), text)
@@ -112,3 +117,16 @@ class ToolResultOffloadMiddleware(Layer):
         if session := session_of(request.state, thread, area):
             log.flush(session)
         return with_text_offloaded(message, path, shown)
+
+
+def _with_messages(update: Any, change: Callable[[Any], Any]) -> Any:
+    """A command's update with `change` applied to its messages, in each form that LangGraph accepts."""
+    if isinstance(update, dict):
+        return {**update, "messages": change(update["messages"])} if "messages" in update else update
+    if isinstance(update, tuple) and all(isinstance(item, tuple) and len(item) == 2 for item in update):
+        return tuple((key, change(value) if key == "messages" else value) for key, value in update)
+    if isinstance(update, BaseModel) and hasattr(update, "messages"):
+        return update.model_copy(update={"messages": change(update.messages)})
+    if is_dataclass(update) and not isinstance(update, type) and hasattr(update, "messages"):
+        return replace(update, messages=change(update.messages))
+    return update

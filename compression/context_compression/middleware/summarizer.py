@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, HumanMessage
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables import RunnableConfig, RunnableWithFallbacks, ensure_config
+from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
@@ -82,13 +83,25 @@ def ask_quietly(model: Any, prompt: str, timeout: float) -> Steps[str]:
         "run_name": f"{MARK}_summary",
         "tags": [*ensure_config().get("tags", []), TAG_NOSTREAM, MARK],
     }
-    options = {"stream": False} if isinstance(model, BaseChatModel) else {}
-    messages = [HumanMessage(prompt)]
+    model, messages = _without_streaming(model), [HumanMessage(prompt)]
     reply = yield Wait(
-        lambda: _within(timeout, functools.partial(model.invoke, messages, config, **options)),
-        lambda: asyncio.wait_for(model.ainvoke(messages, config, **options), timeout),
+        lambda: _within(timeout, functools.partial(model.invoke, messages, config)),
+        lambda: asyncio.wait_for(model.ainvoke(messages, config), timeout),
     )
     return text_of(reply) if isinstance(reply, BaseMessage) else str(reply)
+
+
+def _without_streaming(model: Any) -> Any:
+    """A copy, also behind `bind`, `with_retry` and `with_fallbacks`. Gemini's client rejects `stream=False`."""
+    if isinstance(model, RunnableWithFallbacks):
+        first, *others = map(_without_streaming, model.runnables)
+        return model.model_copy(update={"runnable": first, "fallbacks": others})
+    if isinstance(model, RunnableBindingBase):
+        return model.model_copy(update={"bound": _without_streaming(model.bound)})
+    if not isinstance(model, BaseChatModel):
+        return model
+    flags = {"streaming": False} if getattr(model, "streaming", False) is True else {}
+    return model.model_copy(update={"disable_streaming": True, **flags})
 
 
 def _within(timeout: float, call: Callable[[], Any]) -> Any:
