@@ -7,6 +7,8 @@ from context_compression.errors import ArchiveError, CompressionError, ContextFi
 
 if TYPE_CHECKING:
     from context_compression.config import CompressionConfig
+    from context_compression.middleware.deep_agent import deep_agent_middleware
+    from context_compression.middleware.graph import compression_nodes
     from context_compression.middleware.offload import ToolResultOffloadMiddleware
     from context_compression.middleware.stack import compression_middleware
     from context_compression.middleware.summary import StructuredSummaryMiddleware
@@ -22,6 +24,8 @@ __all__ = [
     "ToolCallTruncationMiddleware",
     "ToolResultOffloadMiddleware",
     "compression_middleware",
+    "compression_nodes",
+    "deep_agent_middleware",
     "load_history",
 ]
 
@@ -32,6 +36,8 @@ _MODULES = {
     "ToolCallTruncationMiddleware": "middleware.truncation",
     "ToolResultOffloadMiddleware": "middleware.offload",
     "compression_middleware": "middleware.stack",
+    "compression_nodes": "middleware.graph",
+    "deep_agent_middleware": "middleware.deep_agent",
     "load_history": "sessions.restore",
 }
 

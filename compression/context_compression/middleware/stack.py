@@ -2,16 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain_core.language_models import BaseChatModel
 
 from context_compression.middleware.layer import DEFAULT_WORKSPACE, WorkspaceLike
-from context_compression.middleware.offload import ToolResultOffloadMiddleware
+from context_compression.middleware.offload import ToolResult, ToolResultOffloadMiddleware
+from context_compression.middleware.stub_guard import StubGuard
 from context_compression.middleware.summary import StructuredSummaryMiddleware
 from context_compression.middleware.truncation import ToolCallTruncationMiddleware
 from workspace_fs import open_workspace
+
+
+class WholeStack(ToolResultOffloadMiddleware, StubGuard):
+    """The three layers as one middleware, for hosts that have a place for only one."""
+
+    _jobs = ("offload", "truncate", "summary")
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]) -> ToolResult:
+        return super().wrap_tool_call(request, lambda passed: StubGuard.wrap_tool_call(self, passed, handler))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        return await super().awrap_tool_call(request, lambda passed: StubGuard.awrap_tool_call(self, passed, handler))
 
 
 def compression_middleware(

@@ -1,0 +1,22 @@
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import Provider, calling
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.mark.parametrize("example", ["deep_agent.py", "state_graph.py"])
+def test_the_example_reads_more_than_its_window_holds(example, tmp_path, monkeypatch, capsys):
+    modules = ["argparse", "json.decoder", "json.encoder", "textwrap", "shlex", "fnmatch", "glob", "heapq", "queue"]
+    model = Provider([calling("read_source", module=module) for module in [*modules, "no.such"]], window=24_000)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [example, "provider:name"])
+    monkeypatch.setattr("langchain.chat_models.init_chat_model", lambda name: model)
+    runpy.run_path(str(EXAMPLES / example), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "offload: " in printed and "truncate: " in printed and printed.endswith("Done.\n")
+    assert model.refused == [] and "no.such" in model.requests[-1][-1].content
