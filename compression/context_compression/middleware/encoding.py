@@ -7,6 +7,7 @@ import logging
 import os
 import tempfile
 import threading
+from functools import lru_cache
 from pathlib import Path
 
 from context_compression.core.tokens import ESTIMATE, TokenCounter
@@ -15,6 +16,7 @@ _ENCODING = "o200k_base"
 # tiktoken names its cached copy after this address, and has no call that asks whether the copy is there.
 _SOURCE = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 _LOAD_SECONDS = 20.0
+_RECENT_TEXTS = 64
 
 logger = logging.getLogger("context_compression")
 
@@ -51,7 +53,9 @@ class _Loader:
         except Exception as error:
             logger.info("tiktoken's %s is not at hand, so tokens are estimated: %s", _ENCODING, error)
         else:
-            self.counter = TokenCounter(lambda text: len(encode(text)), exact=True)
+            # The same long text is often counted twice in a row: as it arrives, and as part of a message.
+            recent = lru_cache(maxsize=_RECENT_TEXTS)(lambda text: len(encode(text)))
+            self.counter = TokenCounter(lambda text: recent(text) if len(text) > 500 else len(encode(text)), exact=True)
 
 
 def _is_cached() -> bool:
