@@ -40,6 +40,9 @@ class CompressionConfig(BaseModel):
     preview_tokens: Count = 1_000
     """The most that one preview may take."""
 
+    max_result_chars: Count = 500_000_000
+    """A longer result is not stored: the model gets a tool error that asks for less."""
+
     truncate_to: Share = 0.55
     """The share that a batch of layer 2 must get down to."""
     keep_recent: Share = 0.12

@@ -65,7 +65,7 @@ class ToolResultOffloadMiddleware(Layer):
 
     def _may_need_offloading(self, text: str) -> bool:
         most_tokens = len(text) if text.isascii() else 4 * len(text)
-        return most_tokens > self._threshold or self._must_offload(text)
+        return most_tokens > min(self._threshold, self.config.max_result_chars) or self._must_offload(text)
 
     def _must_offload(self, text: str) -> bool:
         """Text that looks like a pointer goes behind a real one, so that it can never be taken for ours."""
@@ -92,6 +92,8 @@ class ToolResultOffloadMiddleware(Layer):
         # A hand-off may carry the whole history, and some servers give every call the same id.
         if message.id and any(m.id == message.id and m.content == message.content for m in messages_in(request.state)):
             return message
+        if len(text) > self.config.max_result_chars:
+            return self._refuse(message, len(text))
         if (tokens := counter(text)) <= self._threshold and not self._must_offload(text):
             return message
         call = Call(message.tool_call_id, request.tool_call["name"], request.tool_call["args"])
@@ -117,6 +119,14 @@ class ToolResultOffloadMiddleware(Layer):
         if session := session_of(request.state, thread, area):
             log.flush(session)
         return with_text_offloaded(message, path, shown)
+
+    def _refuse(self, message: ToolMessage, chars: int) -> ToolMessage:
+        refusal = (
+            f"The tool returned {chars:,} characters, over the limit of {self.config.max_result_chars:,} "
+            "(max_result_chars). They were not kept. Call it again and ask for less."
+        )
+        logger.warning("%s", refusal)
+        return message.model_copy(update={"content": refusal, "status": "error"})
 
 
 def _with_messages(update: Any, change: Callable[[Any], Any]) -> Any:
