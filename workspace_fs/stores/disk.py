@@ -158,8 +158,15 @@ def _is_a_cache(path: str) -> bool:
 
 
 def _append(path: str, data: bytes) -> None:
-    with opened(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND) as descriptor:
-        write_all(descriptor, data)
+    with opened(path, os.O_RDWR | os.O_CREAT | os.O_APPEND) as descriptor:
+        # Any writer may have been killed, or run out of space, in mid-line. That must not spoil the next record.
+        torn = path.endswith(".jsonl") and _ends_in_mid_line(descriptor)
+        write_all(descriptor, b"\n" + data if torn else data)
+
+
+def _ends_in_mid_line(descriptor: int) -> bool:
+    os.lseek(descriptor, max(os.fstat(descriptor).st_size - 1, 0), os.SEEK_SET)
+    return os.read(descriptor, 1) not in (b"", b"\n")
 
 
 def _mode_to_keep(path: str) -> int | None:

@@ -1,6 +1,7 @@
 """File operations that survive a crash: a reader sees the old file or the new one, never a part."""
 
 import errno
+import itertools
 import os
 import re
 import stat
@@ -41,15 +42,16 @@ def replace_files(files: Mapping[str, bytes], modes: Mapping[str, int]) -> None:
                 if path in modes:
                     os.chmod(temp, stat.S_IMODE(modes[path]))
                 os.fsync(descriptor)
-        for path, temp in temps.items():
-            os.replace(temp, path)
+        # A power cut keeps the order of renames in different folders only if each is synced in turn.
+        for folder, paths in itertools.groupby(temps, os.path.dirname):
+            for path in paths:
+                os.replace(temps[path], path)
+            _sync_folder(folder)
     except BaseException:
         for temp in temps.values():
             with suppress(OSError):
                 os.unlink(temp)
         raise
-    for folder in dict.fromkeys(map(os.path.dirname, files)):
-        _sync_folder(folder)
 
 
 def make_folder(path: str) -> bool:

@@ -92,6 +92,8 @@ class Cut(_Record):
     """The hash of those messages."""
     made_at: int = 0
     """The length of the history when it was made."""
+    made_for: str = ""
+    """The hash of that history."""
     summary: Summary | None = None
     edits: dict[int, Edit] = {}
     ledger: Ledger = Ledger()

@@ -123,7 +123,10 @@ class Draft:
 
     def finish(self) -> Cut:
         """The cut, without the thinking blocks whose signatures it has made void."""
-        for index in range(self.first_change(), self.history.end):
+        start = self.first_change()
+        if self.summary is self.base.summary and self.ledger is self.base.ledger:
+            start += 1  # a reply thinks first, so an edit to its own text or calls leaves its signature valid
+        for index in range(start, self.history.end):
             if has_bound_thinking(self.history[index]) and not self.edits.get(index, Edit()).without_thinking:
                 self.change(index, {}, without_thinking=True)
         return self._as_cut()
@@ -135,6 +138,7 @@ class Draft:
             upto=upto,
             chain=self.history.chain(upto) or "",
             made_at=self.history.end,
+            made_for=self.history.chain(self.history.end) or "",
             summary=self.summary,
             edits=self.edits,
             ledger=self.ledger,

@@ -9,6 +9,8 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from context_compression.core.messages import Call, calls_of, count_message, fingerprint
 from context_compression.core.tokens import TokenCounter
 
+_ALSO_HASHED = ("tool_call_id", "invalid_tool_calls", "role")
+
 
 class Entry:
     """One message, and what has been worked out about it."""
@@ -32,7 +34,7 @@ class Entry:
             type(message) is type(self.message)
             and message.content == self.content
             and fields.get("tool_calls") == self.calls
-            and fields.get("tool_call_id") == self.message.__dict__.get("tool_call_id")
+            and all(fields.get(key) == self.message.__dict__.get(key) for key in _ALSO_HASHED)
         )
 
     def was_mutated(self) -> bool:
@@ -48,6 +50,8 @@ class History:
         self.start = 0
         self.counted = 0
         """About how many tokens the messages at hand take."""
+        self.reloads = 0
+        """How often the messages were exchanged for others, which may differ in ids and metadata."""
         self._seed = seed
         self._entries: list[Entry] = []
         self._messages: list[BaseMessage] = []
@@ -101,6 +105,7 @@ class History:
         return self.start + kept
 
     def _adopt_equal_opening(self, messages: list[BaseMessage]) -> int:
+        self.reloads += 1
         kept = 0
         for entry, message in zip(self._entries, messages, strict=False):
             if not entry.says_the_same_as(message):

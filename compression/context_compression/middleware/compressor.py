@@ -11,18 +11,19 @@ from context_compression.core import squeeze
 from context_compression.core.budget import Room
 from context_compression.core.cut import Notes
 from context_compression.core.draft import Draft, open_thinking_turn
-from context_compression.core.ledger import write_ledger
+from context_compression.core.ledger import expected_ledger_tokens, ledger_tokens, write_ledger
 from context_compression.core.messages import digest, role_of
 from context_compression.core.notes import digest_notes
 from context_compression.core.summary import Shares, choose_boundary, gather, ledger_room, write_summary
 from context_compression.core.truncate import truncate
+from context_compression.errors import ArchiveError
 from context_compression.middleware.conversation import Conversation
 from context_compression.middleware.journal import announce
 from context_compression.middleware.models import Windows, binds_open_turn
 from context_compression.middleware.steps import Steps
 from context_compression.middleware.summarizer import Written, write_notes
 from context_compression.sessions.archive import write_archive
-from context_compression.sessions.cuts import StoredCut, cut_file, find_cut
+from context_compression.sessions.cuts import StoredCut, cut_file, find_cuts
 from workspace_fs import WorkspaceError
 from workspace_fs.paths import content_path
 
@@ -70,13 +71,13 @@ class Compressor:
             return
         conversation = self.conversation
         try:
-            conversation.check_workspace()
             self._adopt_stored_cut()
             tokens = conversation.view.render()[1]
             if self._is_due(tokens):
                 draft = yield from self._plan(tokens)
                 self._commit(draft)
         except WorkspaceError as error:
+            tokens = conversation.view.render()[1]
             if tokens > self.budget.limit:
                 raise WorkspaceError(
                     f"The request does not fit ({tokens:,} tokens of messages, room for {self.budget.limit:,}), "
@@ -86,7 +87,7 @@ class Compressor:
             conversation.journal.log.add("fault", error=str(error))
 
     def _is_due(self, tokens: int) -> bool:
-        if self.conversation.orphaned or tokens > self.budget.limit:
+        if tokens > self.budget.limit:
             return True
         layers, history = self.layers, self.conversation.history
         if (layers.truncate or layers.summary) and tokens > min(self.budget.trigger, self.summary_budget.trigger):
@@ -105,18 +106,25 @@ class Compressor:
 
     def _adopt_stored_cut(self) -> None:
         """A retry, or a caller that drops metadata, must not pay for the same summary again."""
-        conversation = self.conversation
-        found = find_cut(conversation.workspace, self._folder(), conversation.history, conversation.cut.serial)
-        if found and conversation.suits(found.cut):
-            conversation.use(found)
-            conversation.orphaned = None
+        conversation, history = self.conversation, self.conversation.history
+        for found in find_cuts(conversation.workspace, self._folder(), history, conversation.cut.serial):
+            if conversation.suits(found.cut) and history.chain(found.cut.made_at) == found.cut.made_for:
+                conversation.use(found)
+                break
+            # It was made for another branch, which shares only what the summary covers.
+            conversation.keep_for_later(found.cut.summary)
+        if self.layers.summary and self.layers.summary.prune_state:
+            try:
+                conversation.check_archives()
+            except ArchiveError as error:
+                conversation.orphan(conversation.stored, error)
 
     def _plan(self, tokens: int) -> Steps[Draft]:
         conversation, layers, budget = self.conversation, self.layers, self.budget
         draft = Draft(conversation.history, conversation.cut, tokens, layers.offload or layers.config, content_path)
-        if conversation.orphaned and conversation.orphaned.summary:
-            lost = conversation.orphaned.summary
-            yield from self._summarize(draft, lost.covers, lost.notes)
+        if layers.summary and (paid := conversation.reusable_summary()):
+            rules = tuple(rule for item in paid.said for rule in item.rules)
+            yield from self._summarize(draft, paid.covers, paid.notes.model_copy(update={"user_rules": rules}))
         if layers.offload:
             squeeze.share_among_results(draft, self._shared_by_results())
             draft.end_stage("offload")
@@ -137,12 +145,15 @@ class Compressor:
         if layers.truncate and draft.tokens > budget.trigger:
             batch = draft.copy()
             batch.config = layers.truncate
-            if (ledger_at := truncate(batch, budget)) is not None:
-                after = batch.tokens + batch.room_for_ledger(budget.share(layers.truncate.ledger_share))
+            ledger = expected_ledger_tokens(batch, self.conversation.names, budget)
+            if (ledger_at := truncate(batch, budget, ledger)) is not None:
+                after = batch.tokens + batch.room_for_ledger(ledger)
         enough = ledger_at is not None and after <= budget.share(batch.config.truncate_to)
         if layers.summary and not enough and draft.tokens > self.summary_budget.trigger:
             draft.config = layers.summary
             boundary, expected = choose_boundary(draft, self.summary_budget, self.shares)
+            if after <= budget.limit:  # otherwise the ledger gives way
+                expected += expected_ledger_tokens(draft, self.conversation.names, self.summary_budget)
             least = 1 if after > budget.limit else self.summary_budget.share(_LEAST_FOR_A_SUMMARY)
             if boundary > draft.first and after - expected >= least:
                 yield from self._summarize(draft, boundary)
@@ -159,7 +170,7 @@ class Compressor:
         old = draft.ledger
         if not (old.text and (old.at or 0) < draft.frozen_before):
             spare = self.budget.limit - draft.tokens - draft.room_for_ledger(1)
-            tokens = min(self.budget.share(draft.config.ledger_share), spare)
+            tokens = min(ledger_tokens(self.budget, draft.config), spare)
             write_ledger(draft, self.conversation.names, max(at, old.at or 0), tokens)
 
     def _summarize(self, draft: Draft, boundary: int, notes: Notes | None = None) -> Steps[None]:
@@ -172,7 +183,11 @@ class Compressor:
             previous=previous.archive if previous else None,
         )
         written = Written(notes) if notes else (yield from self._ask_for_notes(draft, boundary))
-        summary = write_summary(draft, gather(draft, boundary, archive, written.notes), self.shares)
+        gathered = gather(draft, boundary, archive, written.notes)
+        if (paid := self.conversation.reusable_summary()) and paid.covers == boundary:
+            gathered = gathered.model_copy(update={"number": max(paid.number, gathered.number)})
+        summary = write_summary(draft, gathered, self.shares)
+        self.conversation.keep_for_later(summary)
         draft.set_summary(summary)
         room = min(ledger_room(draft, self.summary_budget, summary), self.budget.limit - draft.tokens - 8)
         write_ledger(draft, self.conversation.names, None, room)
@@ -231,7 +246,6 @@ class Compressor:
         # The cut goes last: whoever finds it can rely on what it points to.
         conversation.workspace.write_many({**draft.files, path: text})
         conversation.use(StoredCut(cut, path))
-        conversation.orphaned = None
         for stage in draft.stages:
             paths = [*filter(None, [stage.details.get("archive")]), *stage.paths]
             announce(

@@ -10,15 +10,16 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from context_compression.core.budget import Correction
-from context_compression.core.cut import Cut
+from context_compression.core.cut import Cut, Summary
 from context_compression.core.history import History
-from context_compression.core.messages import digest, mark_of
+from context_compression.core.messages import digest, mark_of, role_of
 from context_compression.core.names import NameIndex
 from context_compression.core.tokens import TokenCounter
 from context_compression.core.view import View
 from context_compression.errors import ArchiveError
 from context_compression.middleware.journal import Journal
-from context_compression.sessions.cuts import StoredCut, has_cut_mark, marked_cut, read_cut
+from context_compression.sessions.archive import check_archived
+from context_compression.sessions.cuts import StoredCut, has_cut_mark, mark_name, marked_cut, read_cut
 from workspace_fs import Workspace, WorkspaceError
 
 _MOST_CONVERSATIONS = 512
@@ -41,8 +42,8 @@ class Conversation:
         self.view = View(self.history, self.cut)
         self.marked: str | None = None
         """The path of the latest cut that the messages carry."""
-        self.orphaned: Cut | None = None
-        """A cut whose files are gone from the workspace."""
+        self.unstored: Summary | None = None
+        """A summary that was paid for but is not in use: its files are lost, or could not be written."""
         self.names = NameIndex()
         self.correction = Correction()
         self.ceilings: dict[Any, int] = {}
@@ -59,7 +60,7 @@ class Conversation:
         """Catch up with the request's messages, which may have grown, been pruned, or taken another path."""
         history = self.history
         moved = self._rebase(base or StoredCut(Cut()))
-        known = history.end
+        known, reloads = history.end, history.reloads
         changed = history.follow(messages, watched_from=self.cut.first_shown)
         forked = moved or changed < known
         if forked:
@@ -68,8 +69,10 @@ class Conversation:
                 self.names = NameIndex(history.start, self.base.cut.ledger.groups)
         found = self._latest_marked(history.start if forked else changed)
         if found or forked:
-            self.marked, self.orphaned = found.path if found else self.base.path, None
+            self.marked = (found or self.base).path
             self._load(found or self.base)
+        elif history.reloads != reloads:
+            self.use(self.stored)
 
     def _rebase(self, base: StoredCut) -> bool:
         """Returns whether this left the path that the history was on."""
@@ -85,7 +88,7 @@ class Conversation:
             if not (isinstance(message, AIMessage) and has_cut_mark(message)):
                 continue
             try:
-                stored = marked_cut(mark_of(message))
+                stored = marked_cut(mark_of(message), mark_name(message))
             except ArchiveError as error:
                 logger.warning("%s It is ignored.", error)
                 continue
@@ -109,21 +112,43 @@ class Conversation:
                 cut = read_cut(self.workspace, brief.path)
                 self.use(StoredCut(cut, brief.path) if self.suits(cut) else self.base)
             except (ArchiveError, WorkspaceError) as error:
-                self._orphan(brief, error)
+                self.orphan(brief, error)
 
     def check_workspace(self) -> None:
         """Notice a workspace that was emptied under a running process."""
         path = self.stored.path
         try:
             if path and self.stored is not self.base and not self.workspace.exists(path):
-                self._orphan(self.stored, f"{path} is missing from {self.workspace.location}.")
+                self.orphan(self.stored, f"{path} is missing from {self.workspace.location}.")
         except WorkspaceError as error:
             logger.warning("%s", error)
 
-    def _orphan(self, stored: StoredCut, cause: object) -> None:
+    def check_archives(self) -> None:
+        """Raise unless what the summary stands for is stored exactly as the history has it."""
+        history, summary = self.history, self.cut.summary
+        if summary:
+            check_archived(self.workspace, summary.archive, history.between(history.start, summary.covers))
+
+    def orphan(self, stored: StoredCut, cause: object) -> None:
+        """Give up a cut whose files cannot be relied on, but not what was paid for."""
         logger.warning("%s Whatever the messages still hold will be stored again.", cause)
-        self.orphaned = stored.cut if stored.cut.first_shown > self.history.start else None
         self.use(self.base)
+        self.keep_for_later(stored.cut.summary)
+        self.journal.forget()
+
+    def keep_for_later(self, summary: Summary | None) -> None:
+        kept = self.reusable_summary()
+        if summary and self._can_reuse(summary) and (kept is None or summary.covers >= kept.covers):
+            self.unstored = summary
+
+    def reusable_summary(self) -> Summary | None:
+        return self.unstored if self.unstored and self._can_reuse(self.unstored) else None
+
+    def _can_reuse(self, summary: Summary) -> bool:
+        history = self.history
+        if summary.covers <= self.cut.first_shown or history.chain(summary.covers) != summary.chain:
+            return False
+        return summary.covers < history.end or role_of(history[history.end - 1]) != "user"
 
     def correct(self, tokens: int) -> None:
         """Compare the usage that came with the last reply to our count of that request. `tokens` is this one's."""

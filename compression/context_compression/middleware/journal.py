@@ -45,6 +45,10 @@ class Journal:
         if self._logged is not None:
             self._logged = min(self._logged, index)
 
+    def forget(self) -> None:
+        """Ask the log again what it holds."""
+        self._logged = None
+
     def call(self, system: Sequence[BaseMessage], schemas: Schemas, *, with_text: bool, **fields: Any) -> None:
         """Log a model call, after whichever messages and prompt the log has not seen."""
         self._messages(with_text)
@@ -56,7 +60,7 @@ class Journal:
 
     def flush(self) -> None:
         if self.session and not self.log.flush(self.session):
-            self._logged = None
+            self.forget()
 
     def _messages(self, with_text: bool) -> None:
         history = self._history

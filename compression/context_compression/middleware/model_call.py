@@ -13,7 +13,7 @@ from langchain_core.runnables import ensure_config
 from langgraph.types import Command
 
 from context_compression.core.budget import Room
-from context_compression.core.messages import count_message, digest, role_of, with_mark
+from context_compression.core.messages import count_message, digest, with_mark
 from context_compression.core.overflow import Overflow, read_overflow
 from context_compression.errors import ContextFitError
 from context_compression.middleware.compressor import Compressor, Layers
@@ -59,8 +59,7 @@ class ModelCall:
         conversation.journal.session = session
         unchanged = mark and mark.get("path") == conversation.base.path
         conversation.follow(body, conversation.base if unchanged else marked_cut(mark) if mark else None)
-        if body and role_of(body[-1]) == "user":
-            conversation.check_workspace()
+        conversation.check_workspace()
 
         self.pinned = messages[: opening.pinned]
         self.system = [*filter(None, [request.system_message]), *self.pinned]

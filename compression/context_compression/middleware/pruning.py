@@ -13,8 +13,8 @@ from context_compression.core.messages import mark_of, with_mark
 from context_compression.core.view import summary_message
 from context_compression.errors import ArchiveError
 from context_compression.middleware.conversation import Conversation
-from context_compression.sessions.cuts import StoredCut, cut_mark
-from context_compression.sessions.formats import dump_record, read_record
+from context_compression.sessions.cuts import StoredCut, cut_mark, mark_name, marked_cut
+from context_compression.sessions.formats import NewerFormatError, dump_record, read_record
 from context_compression.sessions.opening import Opening, read_opening, resume_point, summary_record_path
 from workspace_fs import Workspace, WorkspaceError
 
@@ -26,12 +26,25 @@ def base_mark(opening: Opening, workspace: Workspace) -> dict[str, Any] | None:
     if opening.summary is None or opening.archive is None:
         return None
     if mark := mark_of(opening.summary):
-        return mark
+        try:
+            return _checked(mark, opening.archive, mark_name(opening.summary))
+        except NewerFormatError:
+            raise
+        except ArchiveError as error:
+            logger.warning("%s Its copy in the workspace is used.", error)
+    path = summary_record_path(opening.archive)
     try:
-        return read_record(workspace, summary_record_path(opening.archive), CUT_FORMAT)
+        return _checked(read_record(workspace, path, CUT_FORMAT), opening.archive, path)
     except (ArchiveError, WorkspaceError) as error:
         logger.warning("%s The summary is treated as the user's first message.", error)
         return None
+
+
+def _checked(mark: dict[str, Any], archive: str, name: str) -> dict[str, Any]:
+    cut, path = marked_cut(mark, name)
+    if not (path and cut.summary and cut.summary.archive == archive and cut.upto == cut.summary.covers):
+        raise ArchiveError(f"{name} is corrupt: it does not describe the summary of {archive}.")
+    return mark
 
 
 def prune(conversation: Conversation, state: Sequence[BaseMessage], reply: list[BaseMessage]) -> list[BaseMessage]:
@@ -41,8 +54,9 @@ def prune(conversation: Conversation, state: Sequence[BaseMessage], reply: list[
         return []
     opening = read_opening(state)
     archived = history.between(history.start, cut.summary.covers)
-    end = opening.body + len(archived)
-    if list(state[opening.body : end]) != archived:
+    start = opening.body if conversation.base.cut.summary else opening.pinned
+    end = start + len(archived)
+    if list(state[start:end]) != archived:
         logger.warning("State is not pruned: an outer middleware changed the messages before they were archived.")
         return []
     ids = [message.id for message in state[opening.pinned : end] if message.id is not None]
@@ -56,8 +70,10 @@ def prune(conversation: Conversation, state: Sequence[BaseMessage], reply: list[
     mark = cut_mark(StoredCut(base, conversation.stored.path), with_ledger=True)
     mark["session"] = conversation.journal.session
     try:
+        # State is the only other copy, and the archives may be as old as an earlier process.
+        conversation.check_archives()
         conversation.workspace.write(summary_record_path(cut.summary.archive), dump_record(mark))
-    except WorkspaceError as error:
+    except (ArchiveError, WorkspaceError) as error:
         logger.warning("State is not pruned: %s", error)
         return []
     # Reusing an id replaces that message in place, and keeps the summary out of the `messages` stream.

@@ -29,7 +29,7 @@ class _Done(NamedTuple):
 
 def _advance(steps: Steps[Any], result: Any, error: Exception | None) -> Wait | _Done:
     try:
-        return steps.throw(error) if error else steps.send(result)
+        return steps.send(result) if error is None else steps.throw(error)
     except StopIteration as stop:
         return _Done(stop.value)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 
@@ -12,10 +13,11 @@ from context_compression.errors import ArchiveError
 from context_compression.sessions.codec import decode_message, encode_message
 from context_compression.sessions.formats import dump_record, read_record
 from workspace_fs import Workspace
-from workspace_fs.paths import CACHE, content_path
+from workspace_fs.paths import CACHE, STORED_PATH, content_path
 
 ARCHIVE_FORMAT = 1
 ARCHIVES = f"{CACHE}/session_history/"
+_FIELDS: dict[str, Any] = {"previous": str | None, "start": int, "chain": str, "original_messages": list}
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,32 @@ def write_archive(
 
 
 def read_archive(workspace: Workspace, path: str) -> Archive:
-    record = read_record(workspace, path, ARCHIVE_FORMAT)
+    record = _read(workspace, path)
     try:
         messages = [decode_message(item) for item in record["original_messages"]]
-        return Archive(path, record["start"], record["chain"], record["previous"], messages)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except Exception as error:  # an artifact's own class may raise anything
         raise ArchiveError(f"{path} is corrupt: {error!r}.") from None
+    return Archive(path, record["start"], record["chain"], record["previous"], messages)
+
+
+def check_archived(workspace: Workspace, path: str, messages: Sequence[BaseMessage]) -> None:
+    """Raise unless the archives that end at `path` end with `messages`, to the last id and artifact."""
+    waiting = [encode_message(message) for message in messages]
+    while waiting:
+        record = _read(workspace, path)
+        held = record["original_messages"]
+        if not held or held != waiting[-len(held) :] or (len(held) < len(waiting) and not record["previous"]):
+            raise ArchiveError(f"{path} does not hold these very messages.")
+        del waiting[-len(held) :]
+        path = record["previous"]
+
+
+def _read(workspace: Workspace, path: str) -> dict[str, Any]:
+    # A name that holds its file's hash is also what rules out a loop of links.
+    if not STORED_PATH.fullmatch(path):
+        raise ArchiveError(f"{path} is not the name of an archive.")
+    record = read_record(workspace, path, ARCHIVE_FORMAT)
+    for field, kind in _FIELDS.items():
+        if field not in record or not isinstance(record[field], kind):
+            raise ArchiveError(f"{path} is corrupt: it has no valid {field!r}.")
+    return record

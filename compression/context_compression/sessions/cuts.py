@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -12,7 +13,7 @@ from context_compression.core.cut import CUT_FORMAT, Cut
 from context_compression.core.history import History
 from context_compression.core.messages import mark_of
 from context_compression.errors import ArchiveError
-from context_compression.sessions.formats import check_format, dump_record, read_record
+from context_compression.sessions.formats import check_format, dump_record, parse_record, read_stored
 from workspace_fs import Workspace
 from workspace_fs.paths import CACHE, content_name
 
@@ -29,11 +30,19 @@ class StoredCut(NamedTuple):
 def cut_file(cut: Cut, folder: str) -> tuple[str, str]:
     """A path and a text. The name says which history it suits, so finding one needs no file to be opened."""
     text = dump_record(cut.model_dump(exclude_defaults=True) | {"format": cut.format})
-    return f"{CUTS}/{folder}/{cut.serial}-{cut.upto}-{cut.chain}-{content_name('cut', text)}.json", text
+    return f"{CUTS}/{folder}/{cut.serial}-{cut.upto}-{cut.chain}{_ending(text)}", text
 
 
 def read_cut(workspace: Workspace, path: str) -> Cut:
-    return parse_cut(read_record(workspace, path, CUT_FORMAT), path)
+    text = read_stored(workspace, path)
+    cut = parse_cut(parse_record(text, path, CUT_FORMAT), path)
+    if not path.endswith(_ending(text)):
+        raise ArchiveError(f"{path} is corrupt: its content does not match the hash in its name.")
+    return cut
+
+
+def _ending(text: str) -> str:
+    return f"-{content_name('cut', text)}.json"
 
 
 def parse_cut(record: Any, name: str) -> Cut:
@@ -43,19 +52,18 @@ def parse_cut(record: Any, name: str) -> Cut:
         raise ArchiveError(f"{name} is corrupt: {error.errors()[0]['msg']}.") from None
 
 
-def find_cut(workspace: Workspace, folder: str, history: History, after: int) -> StoredCut | None:
-    """The latest cut past serial `after` that was made for an opening of `history`."""
+def find_cuts(workspace: Workspace, folder: str, history: History, after: int) -> Iterator[StoredCut]:
+    """The cuts past serial `after` that suit an opening of `history`, latest first."""
     suitable = []
     for file in workspace.list(f"{CUTS}/{folder}"):
         serial, upto, chain = [*file.path.rpartition("/")[2].split("-"), "", ""][:3]
-        if serial.isdigit() and upto.isdigit() and int(serial) > after and history.chain(int(upto)) == chain:
+        if serial.isdecimal() and upto.isdecimal() and int(serial) > after and history.chain(int(upto)) == chain:
             suitable.append((int(serial), int(upto), file.path))
     for *_, path in sorted(suitable, reverse=True):
         try:
-            return StoredCut(read_cut(workspace, path), path)
+            yield StoredCut(read_cut(workspace, path), path)
         except ArchiveError as error:
             logger.warning("%s It is ignored.", error)
-    return None
 
 
 def cut_mark(stored: StoredCut, *, with_ledger: bool = False) -> dict[str, Any]:
@@ -65,12 +73,15 @@ def cut_mark(stored: StoredCut, *, with_ledger: bool = False) -> dict[str, Any]:
     return {"format": CUT_FORMAT, "path": stored.path, "cut": _plain(brief)}
 
 
-def marked_cut(mark: dict[str, Any]) -> StoredCut:
-    name = "The compression record in a message's metadata"
+def marked_cut(mark: dict[str, Any], name: str = "The compression record in a message's metadata") -> StoredCut:
     check_format(mark, CUT_FORMAT, name)
     brief, path = mark.get("cut"), mark.get("path")
     cut = parse_cut({**brief, "format": mark["format"]} if isinstance(brief, dict) else None, name)
     return StoredCut(cut, path if isinstance(path, str) else None)
+
+
+def mark_name(message: BaseMessage) -> str:
+    return f"The compression record in the metadata of message {message.id}"
 
 
 def has_cut_mark(message: BaseMessage) -> bool:

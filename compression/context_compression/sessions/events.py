@@ -9,14 +9,13 @@ import time
 from typing import Any
 
 from workspace_fs import Workspace, WorkspaceError
-from workspace_fs.errors import MissingFileError
 from workspace_fs.paths import CACHE
 
 EVENT_FORMAT = 1
 EVENTS = f"{CACHE}/events"
 
 # Quotes inside logged text are escaped, so only a record's own fields match.
-_LOGGED = re.compile(r'^\{"format":\d+,"type":"(?:messages|prompt)","key":"(\w+)".*\}$', re.MULTILINE)
+_LOGGED = re.compile(r'^\{"format":\d+,"type":"(?:messages|prompt)","key":"(\w+)".*,"time":[\d.]+\}$', re.MULTILINE)
 
 logger = logging.getLogger("context_compression")
 
@@ -31,17 +30,14 @@ class EventLog:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lines: list[str] = []
-        self._torn = False
         self._failing = False
 
     def logged_keys(self, session: str) -> set[str]:
         """The keys of the messages and prompts that earlier processes have logged."""
         try:
             text = self._workspace.read(log_path(session))
-        except WorkspaceError as error:
-            self._torn = not isinstance(error, MissingFileError)
+        except WorkspaceError:
             return set()
-        self._torn = not text.endswith("\n")
         return set(_LOGGED.findall(text))
 
     def add(self, kind: str, **fields: Any) -> None:
@@ -55,11 +51,11 @@ class EventLog:
         if not text:
             return True
         try:
-            self._workspace.append(log_path(session), "\n" + text if self._torn else text)
+            self._workspace.append(log_path(session), text)
         except WorkspaceError as error:
             if not self._failing:
                 logger.warning("The event log is not being written: %s", error)
-            self._torn = self._failing = True
+            self._failing = True
             return False
-        self._torn = self._failing = False
+        self._failing = False
         return True

@@ -10,12 +10,16 @@ from workspace_fs import Workspace
 from workspace_fs.errors import CorruptFileError, MissingFileError
 
 
+class NewerFormatError(ArchiveError):
+    """Nothing is damaged, so nothing should be repaired: a later release wrote this."""
+
+
 def check_format(record: Any, newest: int, name: str) -> dict[str, Any]:
     """`record`, if it is an object in a format that this version reads."""
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         raise ArchiveError(f"{name} is corrupt: it has no format number.")
     if record["format"] > newest:
-        raise ArchiveError(
+        raise NewerFormatError(
             f"{name} is in format {record['format']}, and this version reads up to {newest}. "
             "Upgrade context-compression."
         )
@@ -32,8 +36,12 @@ def read_stored(workspace: Workspace, path: str) -> str:
 
 
 def read_record(workspace: Workspace, path: str, newest: int) -> dict[str, Any]:
+    return parse_record(read_stored(workspace, path), path, newest)
+
+
+def parse_record(text: str, path: str, newest: int) -> dict[str, Any]:
     try:
-        return check_format(json.loads(read_stored(workspace, path)), newest, path)
+        return check_format(json.loads(text), newest, path)
     except (ValueError, RecursionError) as error:
         raise ArchiveError(f"{path} is corrupt: {error}.") from None
 

@@ -9,7 +9,9 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from context_compression.core import pointers
 from context_compression.core.edits import replace_text
 from context_compression.core.messages import block_text, mark_of, other_blocks, text_of, with_mark
+from context_compression.errors import ArchiveError
 from context_compression.sessions.formats import check_format
+from workspace_fs.paths import STORED_PATH
 
 OFFLOAD_FORMAT = 1
 
@@ -34,21 +36,33 @@ def offloaded_to(message: BaseMessage) -> str | None:
     """Where a result's text is. The pointer says so itself, as metadata may have been dropped on the way."""
     if not isinstance(message, ToolMessage):
         return None
-    return mark_of(message).get("offloaded") or pointers.offloaded_path(text_of(message), message.tool_call_id)
+    path = mark_of(message).get("offloaded")
+    if isinstance(path, str) and STORED_PATH.fullmatch(path):
+        return path
+    return pointers.offloaded_path(text_of(message), message.tool_call_id)
 
 
 def with_text_restored(message: BaseMessage, text: str) -> BaseMessage:
-    mark = mark_of(message)
+    mark, name = mark_of(message), f"The pointer to {offloaded_to(message)}"
     if mark:
-        check_format(mark, OFFLOAD_FORMAT, f"The pointer to {mark.get('offloaded')}")
+        check_format(mark, OFFLOAD_FORMAT, name)
     if "blocks" not in mark:
         return with_mark(message, None, content=replace_text(message.content, text))
+    try:
+        return with_mark(message, None, content=_blocks(message, mark["blocks"], text))
+    except (KeyError, TypeError, ValueError):
+        raise ArchiveError(f"{name} is corrupt: its layout of blocks does not match the text.") from None
+
+
+def _blocks(message: BaseMessage, layouts: Any, text: str) -> list[Any]:
     others, blocks, at = iter(other_blocks(message)), [], 0
-    for layout in mark["blocks"]:
+    for layout in layouts:
         if layout is None:
             blocks.append(next(others, None))
             continue
         part = text[at : at + layout["chars"]]
         at += layout["chars"] + 1
         blocks.append(part if layout["fields"] is None else {**layout["fields"], "text": part})
-    return with_mark(message, None, content=[block for block in blocks if block is not None])
+    if at != len(text) + 1:
+        raise ValueError
+    return [block for block in blocks if block is not None]

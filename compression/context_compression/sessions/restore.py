@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
@@ -28,13 +28,15 @@ def load_history(workspace: str | os.PathLike[str] | Workspace, messages: Iterab
         raise TypeError('load_history takes a list of messages, such as result["messages"].')
     finder = _Finder(open_workspace(workspace))
     current = convert_to_messages(messages)
-    opening = read_opening(current)
-    parts, path = [current[opening.body :]], opening.archive
-    while path:
-        archive = read_archive(finder.holder(path), path)
-        parts.append(archive.messages)
-        path = archive.previous
-    return [_original(message, finder) for message in chain(current[: opening.pinned], *reversed(parts))]
+    # An archive may itself open with a summary, one whose record was lost.
+    while (opening := read_opening(current)).archive:
+        parts, path = [current[opening.body :]], cast("str | None", opening.archive)
+        while path:
+            archive = read_archive(finder.holder(path), path)
+            parts.append(archive.messages)
+            path = archive.previous
+        current = list(chain(current[: opening.pinned], *reversed(parts)))
+    return [_original(message, finder) for message in current]
 
 
 def _original(message: BaseMessage, finder: _Finder) -> BaseMessage:

@@ -1,0 +1,69 @@
+"""The four promises, as checks on what the provider was sent. None of them asks the stack for its own view."""
+
+import json
+from contextlib import suppress
+
+from tests.support import STORED, count, said, whole
+from workspace_fs import WorkspaceError
+
+SHORT = 200
+
+
+def strings(value):
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def within_reach(area, text):
+    """Every stored text that the paths in `text` lead to."""
+    found, seen, waiting = set(), set(), set(STORED.findall(text))
+    while waiting:
+        seen.add(path := waiting.pop())
+        try:
+            stored = area.read(path)
+        except WorkspaceError as error:
+            raise AssertionError(f"Lossless: a path does not open. {error}") from None
+        found.add(stored)
+        if "/tool_results/" not in path:
+            with suppress(ValueError):
+                found.update(strings(json.loads(stored)))
+        waiting |= set(STORED.findall(stored)) - seen
+    return found
+
+
+def check_nothing_is_out_of_reach(request, truth, area):
+    stored = within_reach(area, whole(request))
+    shown = [text for message in request for text in texts(message)]
+    at_hand = stored.union(shown)
+    for number, message in enumerate(truth):
+        for text in texts(message):
+            kept = text in at_hand or any(text in part for part in shown)
+            assert kept, f"Lossless: message {number} is neither shown nor stored"
+
+
+def texts(message):
+    return [message.content, *strings([call["args"] for call in getattr(message, "tool_calls", [])])]
+
+
+def check_on_goal(request, truth, budget):
+    task, *later = [message.content for message in truth if message.type == "human"]
+    shown = "\n".join(message.content for message in request if message.type == "human")
+    if count(task) <= budget // 4:
+        assert task in shown, "On goal: the task is gone"
+    if later and count(later[-1]) <= min(SHORT, budget // 12):
+        assert later[-1] in shown, "On goal: the user's latest message is gone"
+    if sum(count(text) + 12 for text in later) <= min(budget // 5, 3_500):
+        assert all(text in shown for text in later), "On goal: a message within the user's budget is gone"
+
+
+def check_cheap(before, after, edits, window, budget):
+    """`edits` were announced between two requests."""
+    if said(after[: len(before)]) == said(before):
+        return
+    assert edits, "Cheap: the prefix changed with no edit"
+    full, left = edits[0]["tokens_before"], edits[-1]["tokens_after"]
+    assert full > window * 0.8, f"Cheap: an edit at {full} tokens, well below the trigger"
+    assert full - left >= budget * 0.09 or full > window * 0.95, f"Cheap: an edit freed only {full - left} tokens"
