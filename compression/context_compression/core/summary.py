@@ -85,7 +85,9 @@ def choose_boundary(draft: Draft, budget: Budget, shares: Shares) -> tuple[int, 
     spare = budget.share(config.summarize_to) - summary_tokens(draft.recent_from(recent))
     boundary = history.end if draft.frozen_before else draft.recent_from(max(min(spare, recent), recent // 2))
     kept = sum(map(draft.size, range(boundary, history.end)))
-    return boundary, summary_tokens(boundary) + kept
+    # A new summary says all that the last one did, and that one's size is known.
+    known = draft.counter(draft.summary.text.partition("<latest_results>")[0]) if draft.summary else 0
+    return boundary, max(summary_tokens(boundary), known) + kept
 
 
 def _is_said(draft: Draft, index: int) -> bool:

@@ -147,7 +147,7 @@ class Compressor:
             batch.config = layers.truncate
             ledger = expected_ledger_tokens(batch, self.conversation.names, budget)
             if (ledger_at := truncate(batch, budget, ledger)) is not None:
-                after = batch.tokens + batch.room_for_ledger(ledger)
+                after = min(batch.tokens + batch.room_for_ledger(ledger), draft.tokens)
         enough = ledger_at is not None and after <= budget.share(batch.config.truncate_to)
         if layers.summary and not enough and draft.tokens > self.summary_budget.trigger:
             draft.config = layers.summary
