@@ -34,3 +34,11 @@ def test_links_lead_somewhere(page):
 def test_every_option_is_documented():
     page = (ROOT / "docs" / "configuration.md").read_text("utf-8")
     assert [name for name in CompressionConfig.model_fields if f"| `{name}` |" not in page] == []
+
+
+def test_every_test_that_the_docs_name_exists():
+    defined = {
+        name for file in ROOT.glob("tests/**/*.py") for name in re.findall(r"def (test_\w+)", file.read_text("utf-8"))
+    }
+    named = {name for page in PAGES for name in re.findall(r"`(test_\w+)`", page.read_text("utf-8"))}
+    assert named and named <= defined
