@@ -1,0 +1,192 @@
+"""A session's event log, parsed. It needs no LangChain, so that listing sessions is quick."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from context_compression.errors import ArchiveError
+from context_compression.sessions.events import EVENT_FORMAT, EVENTS, log_path
+from context_compression.sessions.formats import NewerFormatError, check_format, read_stored
+from workspace_fs import Workspace
+
+
+@dataclass
+class Node:
+    """A logged message. Messages form a tree, since a conversation can fork."""
+
+    chain: str
+    parent: str
+    index: int
+    step: int
+    """The step that it was first sent to, or that it was the reply of."""
+    role: str
+    tokens: int
+    uncompressed: int
+    """The tokens of the conversation up to and with it, had nothing been offloaded."""
+    id: str | None = None
+    calls: list[dict[str, Any]] = field(default_factory=list)
+    tool: str | None = None
+    """For a result: the tool that gave it."""
+    status: str | None = None
+    offloaded: str | None = None
+    record: dict[str, Any] | None = None
+    """The message itself, under `record="all"`."""
+
+
+@dataclass
+class Step:
+    """One model call, accepted or not. Steps count from 1."""
+
+    number: int
+    time: float
+    model: str
+    agent: str | None
+    window: int
+    tokens: int
+    system_tokens: int
+    schema_tokens: int
+    uncompressed: int
+    exact: bool
+    head: str
+    reply: str | None
+    cut: str | None
+    prompt: str
+    usage: dict[str, Any] | None
+    error: str | None
+    edits: list[dict[str, Any]]
+    """The `edit` records since the step before."""
+
+
+class SessionLog:
+    def __init__(self, workspace: Workspace, session: str) -> None:
+        self.workspace, self.id = workspace, session
+        self.thread: str | None = None
+        self.nodes: dict[str, Node] = {}
+        self.steps: list[Step] = []
+        self.prompts: dict[str, dict[str, Any]] = {}
+        self.edits: list[dict[str, Any]] = []
+        self.faults: list[dict[str, Any]] = []
+        self.unreadable_lines = 0
+        self._edits_in_steps = 0
+        self._offloaded_tokens: dict[str, int] = {}
+        for line in filter(str.strip, read_stored(workspace, log_path(session)).lstrip("\ufeff").split("\n")):
+            try:
+                self._add(check_format(json.loads(line), EVENT_FORMAT, log_path(session)))
+            except NewerFormatError:
+                raise
+            except (ArchiveError, ValueError, KeyError, TypeError, IndexError, RecursionError):
+                self.unreadable_lines += 1  # torn by a crash, or being written right now
+
+    @property
+    def tokens_saved(self) -> int:
+        return sum(max(step.uncompressed - step.tokens, 0) for step in self.steps)
+
+    @property
+    def compressions(self) -> Counter[str]:
+        return Counter(edit["layer"] for edit in self.edits)
+
+    @property
+    def head(self) -> str:
+        """The end of the branch that was run last."""
+        return (self.steps[-1].reply or self.steps[-1].head) if self.steps else ""
+
+    def path(self, head: str, start: int = 0) -> list[Node]:
+        """The messages from index `start` up to and with `head`, as far back as they were logged."""
+        nodes: list[Node] = []
+        node = self.nodes.get(head)
+        while node and node.index >= start and (not nodes or node.index < nodes[-1].index):
+            nodes.append(node)
+            node = self.nodes.get(node.parent)
+        return nodes[::-1]
+
+    def _add(self, record: dict[str, Any]) -> None:
+        match record["type"]:
+            case "messages":
+                self._add_messages(record)
+            case "call":
+                self._add_call(record)
+            case "prompt":
+                self.prompts[record["key"]] = record
+            case "edit":
+                if "call" in record:
+                    self._offloaded_tokens[record["paths"][0]] = record["tokens_before"]
+                self.edits.append({**record, "layer": record["layer"], "step": len(self.steps) + 1})
+            case "fault":
+                self.faults.append({**record, "step": len(self.steps) + 1})
+
+    def _add_messages(self, record: dict[str, Any]) -> None:
+        parent = record["after"]
+        for index, item in enumerate(record["messages"], record["start"]):
+            before = self.nodes.get(parent)
+            tokens = self._offloaded_tokens.get(item.get("offloaded"), item["tokens"])
+            node = Node(
+                chain=item["chain"],
+                parent=parent,
+                index=index,
+                step=len(self.steps) + 1,
+                role=item["role"],
+                tokens=item["tokens"],
+                uncompressed=tokens + (before.uncompressed if before else 0),
+                id=item.get("id"),
+                calls=item.get("calls", []),
+                tool=self._tool_of(item["call"], before) if "call" in item else None,
+                status=item.get("status"),
+                offloaded=item.get("offloaded"),
+            )
+            node = self.nodes.setdefault(node.chain, node)
+            node.record = node.record or item.get("message")
+            parent = node.chain
+
+    def _tool_of(self, call_id: str, node: Node | None) -> str | None:
+        while node and node.role == "tool" and (parent := self.nodes.get(node.parent)) and parent.index < node.index:
+            node = parent
+        return next((call["tool"] for call in node.calls if call["id"] == call_id), None) if node else None
+
+    def _add_call(self, record: dict[str, Any]) -> None:
+        head = self.nodes.get(record["head"])
+        fixed = record["system_tokens"] + record["schema_tokens"]
+        required = ("time", "model", "window", "tokens", "system_tokens", "schema_tokens", "exact", "head", "prompt")
+        step = Step(
+            number=len(self.steps) + 1,
+            uncompressed=head.uncompressed + fixed if head else record["tokens"],
+            edits=self.edits[self._edits_in_steps :],
+            **{name: record[name] for name in required},
+            **{name: record.get(name) for name in ("agent", "reply", "cut", "usage", "error")},
+        )
+        self.steps.append(step)
+        self.thread, self._edits_in_steps = record.get("thread"), len(self.edits)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A session, known by its log's name alone."""
+
+    workspace: Workspace
+    id: str
+    modified: float
+
+
+def listed_sessions(workspace: Workspace) -> list[Listed]:
+    """The sessions of every thread, the one last written first."""
+    found = [
+        Listed(area, file.path.removeprefix(f"{EVENTS}/").removesuffix(".jsonl"), file.modified)
+        for area in workspace.areas()
+        for file in area.list(EVENTS)
+        if file.path.endswith(".jsonl")
+    ]
+    return sorted(found, key=lambda listed: (-listed.modified, listed.id))
+
+
+def find_session(workspace: Workspace, name: str) -> SessionLog:
+    """The session with this id, or the only one that starts with it, or the `latest`."""
+    sessions = listed_sessions(workspace)
+    matches = sessions[:1] if name == "latest" else [listed for listed in sessions if listed.id.startswith(name)]
+    if not matches:
+        raise LookupError(f"{workspace.location} has no session{f' that starts with {name!r}' if sessions else 's'}.")
+    if len(matches) > 1:
+        some = ", ".join(listed.id for listed in matches[:5])
+        raise LookupError(f"{name!r} starts {len(matches)} session ids, such as {some}. Give more of it.")
+    return SessionLog(matches[0].workspace, matches[0].id)
