@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 TEMP_NAME = re.compile(r"\.[0-9a-f]{16}\.partial")
 # No newline translation on Windows; elsewhere, no following a link and no waiting on a named pipe.
 _FLAGS = getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+_SYNCED_TOGETHER_FROM = 4
+_SYNC_THREADS = 8
 
 
 @contextmanager
@@ -36,12 +38,7 @@ def replace_files(files: Mapping[str, bytes], modes: Mapping[str, int]) -> None:
         for path, temp in temps.items():
             with opened(temp, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
                 write_all(descriptor, files[path])
-        # A second pass lets one journal commit cover the batch; reopening keeps few descriptors in use.
-        for path, temp in temps.items():
-            with opened(temp, os.O_WRONLY) as descriptor:
-                if path in modes:
-                    os.chmod(temp, stat.S_IMODE(modes[path]))
-                os.fsync(descriptor)
+        _sync_files({temp: modes.get(path) for path, temp in temps.items()})
         # A power cut keeps the order of renames in different folders only if each is synced in turn.
         for folder, paths in itertools.groupby(temps, os.path.dirname):
             for path in paths:
@@ -69,6 +66,25 @@ def make_folder(path: str) -> bool:
             created = False
         _sync_folder(os.path.dirname(folder))
     return created
+
+
+def _sync_files(modes: Mapping[str, int | None]) -> None:
+    """Syncs that wait together share a journal commit, which makes a batch several times faster."""
+    if len(modes) < _SYNCED_TOGETHER_FROM:
+        for path, mode in modes.items():
+            _sync_file(path, mode)
+        return
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+    with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+        list(pool.map(_sync_file, modes, modes.values()))
+
+
+def _sync_file(path: str, mode: int | None) -> None:
+    with opened(path, os.O_WRONLY) as descriptor:
+        if mode is not None:
+            os.chmod(path, stat.S_IMODE(mode))
+        os.fsync(descriptor)
 
 
 def _sync_folder(path: str) -> None:
