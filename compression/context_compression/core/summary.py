@@ -14,7 +14,7 @@ from context_compression.core.messages import digest, role_of, text_of
 from context_compression.core.notes import fit_notes, render_notes
 from context_compression.core.preview import preview
 from context_compression.core.text import inert, one_line
-from context_compression.core.words import FRAME_TOKENS, fit_words, hear, pin_quotes
+from context_compression.core.words import FRAME_TOKENS, fit_words, hear, pin_quotes, task_room
 
 _HEADING = (
     "[Summary {number} of this conversation, ref {ref}. The {covers:,} earlier messages are archived in {archive} "
@@ -78,7 +78,7 @@ def choose_boundary(draft: Draft, budget: Budget, shares: Shares) -> tuple[int, 
     def summary_tokens(boundary: int) -> int:
         new = [history.tokens(i) for i in range(draft.first, boundary) if _is_said(draft, i)]
         task, *later = earlier + new or [0]
-        words = min(task, shares.task) + min(sum(later) + FRAME_TOKENS * len(later), shares.words)
+        words = task_room(task, shares.task) + min(sum(later) + FRAME_TOKENS * len(later), shares.words)
         return _FRAME_TOKENS + words + shares.notes // 2 + shares.files // 2
 
     recent = budget.share(config.keep_recent)

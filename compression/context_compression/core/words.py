@@ -75,7 +75,12 @@ def fit_words(
         later = [*(_cut(item, level, counter) for item in later), newest]
     if _size(later) > tokens:
         later = _drop(later, tokens, counter)
-    return (_cut(said[0], task_tokens, counter), *later)
+    return (_cut(said[0], task_room(said[0].tokens, task_tokens), counter), *later)
+
+
+def task_room(size: int, tokens: int) -> int:
+    """A task that cannot be kept whole gets far less, or it would crowd every request from then on."""
+    return size if size <= tokens else tokens * 2 // 5
 
 
 def _size(said: Sequence[Said]) -> int:

@@ -10,7 +10,14 @@ import os
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
-from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    AgentState,
+    ModelRequest,
+    ModelResponse,
+    TracePolicy,
+    omit_payload,
+)
 
 from context_compression.config import CompressionConfig
 from context_compression.middleware.compressor import Layers
@@ -31,6 +38,8 @@ _DONE = "__context_compression_done__"
 class Layer(AgentMiddleware[AgentState[Any], Any, Any]):
     _jobs: tuple[str, ...]
     """The fields of `Layers` that this middleware fills."""
+    # Otherwise a tracer would upload the whole uncompressed history once for each layer, on every call.
+    trace_policy = TracePolicy(process_inputs=omit_payload)
 
     def __init__(self, workspace: WorkspaceLike = DEFAULT_WORKSPACE, **options: Any) -> None:
         """`workspace` is a folder, a URL or a `Workspace`; `options` are the fields of `CompressionConfig`."""
