@@ -14,10 +14,11 @@ import typer
 from context_compression.cli import output
 from context_compression.cli.curve import print_curve
 from context_compression.cli.output import FAILURE, WRONG_CALL, stop, stop_on
+from context_compression.cli.sweep import PRESETS, TRIGGERS, print_sweep, verdict
 from context_compression.cli.tables import print_sessions, print_totals
 from context_compression.replay.labels import printable
 from context_compression.replay.metrics import LIMITS_NOTE, Outcome, metrics
-from context_compression.replay.report import session_report, to_csv
+from context_compression.replay.report import session_report, sessions_csv, to_csv
 from context_compression.replay.results import Curve, Prices
 from context_compression.replay.svg import chart
 
@@ -27,12 +28,17 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz")
 def bench(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Recorded sessions.")],
     window: Annotated[int, typer.Option(min=1, help="The model's input limit, in tokens.")] = 128_000,
-    trigger: Annotated[str, typer.Option(help="A fraction of the window, or a number of tokens.")] = "0.85",
-    preset: Annotated[str, typer.Option(help="balanced or economy.")] = "balanced",
+    trigger: Annotated[
+        list[str] | None, typer.Option(help="A fraction of the window (0.85), or tokens. Repeat it to compare.")
+    ] = None,
+    preset: Annotated[
+        list[str] | None, typer.Option(help="balanced (the default) or economy. Repeat it to compare.")
+    ] = None,
+    sweep: Annotated[bool, typer.Option("--sweep", help="Compare both presets at three triggers.")] = False,
     cache_read: Annotated[float, typer.Option(min=0, help="Relative price of a cached token.")] = 0.1,
     cache_write: Annotated[float, typer.Option(min=0, help="Relative price of any other.")] = 1.25,
     curves: Annotated[int, typer.Option(min=0, help="Draw this many of the longest sessions.")] = 3,
-    out: Annotated[Path | None, typer.Option(help="Write bench.json, bench.csv and bench.svg here.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write the results here: JSON, CSV and a chart.")] = None,
     workspace: Annotated[str | None, typer.Option(help="Keep what the replays store here.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
 ) -> None:
@@ -40,8 +46,8 @@ def bench(
 
     Reads OpenAI or LangChain messages, as JSON or JSON Lines, gzipped or not. No model is called.
     """
-    files = _find_files(paths)
-    options: dict[str, Any] = {"trigger": _parse_trigger(trigger), "preset": preset}
+    files = find_files(paths)
+    settings = _settings(trigger, preset, sweep)
     if not math.isfinite(cache_read + cache_write):
         stop("--cache-read and --cache-write take finite numbers", WRONG_CALL)
     prices = Prices(cache_read, cache_write)
@@ -53,34 +59,73 @@ def bench(
         if workspace is None:
             workspace = cleanup.enter_context(TemporaryDirectory(prefix="context-compression-"))
         with stop_on(ValueError, WorkspaceError, code=WRONG_CALL):
-            runner = Bench(workspace, window, options)
+            runner = Bench(workspace, window, settings)
         if out:
             with stop_on(OSError, code=WRONG_CALL):
                 out.mkdir(parents=True, exist_ok=True)
         runner.replay_files(files)
 
-    report: dict[str, Any] = {
-        "settings": {"window": window, **options, "prices": asdict(prices)},
-        "exact_tokens": runner.counter.exact,
-        "note": LIMITS_NOTE,
-        "total": metrics(runner.outcomes, prices),
-        "sessions": [session_report(outcome, prices) for outcome in runner.outcomes],
-        "unreadable": runner.unreadable,
-    }
-    drawn = [_curve(outcome, window, options["trigger"]) for outcome in runner.outcomes]
+    common = {"exact_tokens": runner.counter.exact, "note": LIMITS_NOTE, "unreadable": runner.unreadable}
+    reports = [
+        {
+            "settings": {"window": window, **options, "prices": asdict(prices)},
+            "total": metrics(outcomes, prices),
+            "sessions": [session_report(outcome, prices) for outcome in outcomes],
+            **common,
+        }
+        for options, outcomes in zip(settings, runner.outcomes, strict=True)
+    ]
+    if len(reports) == 1:
+        _show_one(reports[0], runner.outcomes[0], curves, out, as_json)
+    else:
+        _show_sweep(reports, common, out, as_json)
+    if runner.failed:
+        raise typer.Exit(FAILURE)
+
+
+def _settings(triggers: list[str] | None, presets: list[str] | None, sweep: bool) -> list[dict[str, Any]]:
+    parsed = dict.fromkeys(map(_parse_trigger, triggers or (TRIGGERS if sweep else ["0.85"])))
+    named = dict.fromkeys(presets or (PRESETS if sweep else ["balanced"]))
+    return [{"trigger": trigger, "preset": preset} for preset in named for trigger in parsed]
+
+
+def _show_one(report: dict[str, Any], outcomes: list[Outcome], curves: int, out: Path | None, as_json: bool) -> None:
+    drawn = [_curve(outcome, report["settings"]) for outcome in outcomes]
     drawn.sort(key=lambda curve: max(curve.uncompressed, default=0), reverse=True)
     if as_json:
         typer.echo(json.dumps(report))
     elif drawn:
         _print_report(report, drawn[:curves])
     if out and drawn:
-        with stop_on(OSError, code=FAILURE):
-            _write_report(report, drawn, out)
-    if runner.failed:
-        raise typer.Exit(FAILURE)
+        files = {
+            "bench.json": json.dumps(report, indent=1),
+            "bench.csv": sessions_csv(report["sessions"]),
+            "bench.svg": chart(drawn, _describe(report)),
+        }
+        _write(files, out)
 
 
-def _find_files(paths: list[Path]) -> list[Path]:
+def _show_sweep(reports: list[dict[str, Any]], common: dict[str, Any], out: Path | None, as_json: bool) -> None:
+    rows = [_sweep_row(report["settings"], report["total"]) for report in reports]
+    window, prices = reports[0]["settings"]["window"], reports[0]["settings"]["prices"]
+    report = {"settings": {"window": window, "prices": prices}, "sweep": rows, "verdict": verdict(rows), **common}
+    if as_json:
+        typer.echo(json.dumps(report))
+    elif rows[0]["sessions"]:
+        print_sweep(rows)
+        output.say(f"{report['verdict']}\n", "bold")
+        given = "Window {:,} tokens, cache read {cache_read:g}, cache write {cache_write:g}.".format(window, **prices)
+        _print_notes(given if common["exact_tokens"] else f"{given} {output.ESTIMATE_NOTE}")
+    if out and rows[0]["sessions"]:
+        _write({"sweep.json": json.dumps(report, indent=1), "sweep.csv": to_csv(rows)}, out)
+
+
+def _sweep_row(settings: dict[str, Any], total: dict[str, Any]) -> dict[str, Any]:
+    named = {"preset": settings["preset"], "trigger": settings["trigger"]}
+    return {**named, "trigger_tokens": _trigger_tokens(settings), **total}
+
+
+def find_files(paths: list[Path]) -> list[Path]:
     files: list[Path] = []
     for path in paths:
         if not os.path.exists(path):
@@ -104,13 +149,18 @@ def _parse_trigger(text: str) -> int | float:
     return int(number) if number > 1 and number.is_integer() else number
 
 
-def _curve(outcome: Outcome, window: int, trigger: int | float) -> Curve:
+def _trigger_tokens(settings: dict[str, Any]) -> int:
+    trigger = settings["trigger"]
+    return trigger if isinstance(trigger, int) else int(trigger * settings["window"])
+
+
+def _curve(outcome: Outcome, settings: dict[str, Any]) -> Curve:
     return Curve(
         title=outcome.name,
         tokens=[call.tokens for call in outcome.run.calls],
         edits=outcome.run.edits,
-        window=window,
-        trigger=trigger if isinstance(trigger, int) else int(trigger * window),
+        window=settings["window"],
+        trigger=_trigger_tokens(settings),
         uncompressed=[call.tokens for call in outcome.baseline.calls],
     )
 
@@ -126,15 +176,15 @@ def _print_report(report: dict[str, Any], curves: list[Curve]) -> None:
     if len(report["sessions"]) > 1:
         print_sessions(report["sessions"])
     print_totals(report["total"])
-    output.out.print(f"{_describe(report)} Cost is in uncached input tokens. {LIMITS_NOTE}", style="dim")
+    _print_notes(_describe(report))
 
 
-def _write_report(report: dict[str, Any], curves: list[Curve], folder: Path) -> None:
-    files = {
-        "bench.json": json.dumps(report, indent=1),
-        "bench.csv": to_csv(report["sessions"]),
-        "bench.svg": chart(curves, _describe(report)),
-    }
-    for name, text in files.items():
-        (folder / name).write_bytes(text.encode(errors="backslashreplace"))
+def _print_notes(settings: str) -> None:
+    output.out.print(f"{settings} Cost is in uncached input tokens. {LIMITS_NOTE}", style="dim")
+
+
+def _write(files: dict[str, str], folder: Path) -> None:
+    with stop_on(OSError, code=FAILURE):
+        for name, text in files.items():
+            (folder / name).write_bytes(text.encode(errors="backslashreplace"))
     output.err.print(printable(f"Wrote {', '.join(files)} to {folder}"), soft_wrap=True)

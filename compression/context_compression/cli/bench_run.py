@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -26,18 +28,20 @@ from workspace_fs import WorkspaceError, open_workspace
 class Bench:
     """Replays files under this package's middleware. A bad file or session is reported and passed over."""
 
-    def __init__(self, workspace: str, window: int, options: dict[str, Any]) -> None:
+    def __init__(self, workspace: str, window: int, settings: list[dict[str, Any]]) -> None:
         self._workspace = open_workspace(workspace)
         self._window = window
-        self._options = {**options, "record": "all"}
-        compression_middleware(self._workspace, max_input_tokens=window, **self._options)  # checks them
+        self._settings = [{**options, "record": "all"} for options in settings]
+        for options in self._settings:
+            compression_middleware(self._workspace, max_input_tokens=window, **options)  # checks them
         self.counter = load_counter(wait=ENCODING_WAIT_SECONDS)
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[list[Outcome]] = [[] for _ in settings]
+        """For each setting, for each session."""
         self.unreadable: list[dict[str, str]] = []
 
     @property
     def failed(self) -> bool:
-        return bool(self.unreadable) or any(o.run.error or not o.history_exact for o in self.outcomes)
+        return bool(self.unreadable) or any(o.run.error or not o.history_exact for o in chain(*self.outcomes))
 
     def replay_files(self, files: list[Path]) -> None:
         columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
@@ -70,17 +74,18 @@ class Bench:
         label = f"{position} {printable(transcript.name)}"
         if progress.disable:
             err.print(f"{label}: {len(replay.replies)} calls", style="dim", soft_wrap=True)
-        task = progress.add_task(label, total=len(replay.replies))
-        self.outcomes.append(
-            self._replay(replay, lambda i, _: progress.update(task, completed=i + 1, refresh=i % 10 == 0))
-        )
+        task = progress.add_task(label, total=len(replay.replies) * len(self._settings))
+        for options, outcomes in zip(self._settings, self.outcomes, strict=True):
+            outcomes.append(
+                self._replay(replay, options, lambda i, _: progress.update(task, advance=1, refresh=i % 10 == 0))
+            )
         progress.remove_task(task)
 
-    def _replay(self, replay: Replay, on_request: RequestCallback) -> Outcome:
+    def _replay(self, replay: Replay, options: dict[str, Any], on_request: RequestCallback) -> Outcome:
         name = replay.transcript.name
         baseline = replay.baseline  # first, so that the framework's warm-up is not charged to the subject
         thread_id = f"{printable(name)}-{uuid4().hex[:8]}"
-        run = replay.run(self._subject, self._window, thread_id=thread_id, on_request=on_request)
+        run = replay.run(partial(self._subject, options), self._window, thread_id=thread_id, on_request=on_request)
         if run.error:
             complain(f"{name}: stopped after {len(run.calls)} calls: {run.error}")
         exact = not run.error and self._history_is_exact(replay, run)
@@ -89,9 +94,9 @@ class Bench:
         return Outcome(name, run, baseline, exact, replay.transcript.warnings)
 
     def _subject(
-        self, model: BaseChatModel, summary_model: BaseChatModel, window: int
+        self, options: dict[str, Any], model: BaseChatModel, summary_model: BaseChatModel, window: int
     ) -> Sequence[AgentMiddleware[Any, Any]]:
-        return compression_middleware(self._workspace, summary_model=summary_model, **self._options)
+        return compression_middleware(self._workspace, summary_model=summary_model, **options)
 
     def _history_is_exact(self, replay: Replay, run: Run) -> bool:
         try:

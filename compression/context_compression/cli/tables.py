@@ -1,6 +1,5 @@
 """The tables of `bench`."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from context_compression.cli.output import out
-from context_compression.replay.labels import printable, short_number
+from context_compression.replay.labels import decimal, percent, printable, short_number
 from context_compression.replay.results import LAYERS
 
 
@@ -23,9 +22,9 @@ def print_sessions(sessions: Sequence[dict[str, Any]]) -> None:
             printable(session["name"]) + (" (failed)" if session["error"] else ""),
             str(figures["calls"]),
             short_number(figures["peak_tokens"]),
-            _decimal(figures["cost_ratio"]),
-            _percent(figures["task_kept"]),
-            _percent(figures["far_recall"]),
+            decimal(figures["cost_ratio"]),
+            percent(figures["task_kept"]),
+            percent(figures["far_recall"]),
             "/".join(str(figures[f"{layer}_edits"]) for layer in ("offload", "truncate", "summary")),
             style="red" if session["error"] else None,
         )
@@ -42,11 +41,11 @@ def print_totals(total: dict[str, Any]) -> None:
         "Broken pairs": str(total["broken_pairs"]),
         "History exact": f"{total['history_exact']} of {total['sessions']}",
         "Tokens": f"{tokens} (uncompressed: {raw_tokens})",
-        "Cost": f"{cost} (uncompressed: {raw_cost}; ratio {_decimal(total['cost_ratio'])})",
-        "Task kept": _percent(total["task_kept"]),
-        "Said kept": _percent(total["said_kept"]),
-        "Far recall": f"{_percent(total['far_recall'])} of {total['far_identifiers']:,} identifiers",
-        "Overhead": f"{_decimal(total['overhead_ms'])} ms a call",
+        "Cost": f"{cost} (uncompressed: {raw_cost}; ratio {decimal(total['cost_ratio'])})",
+        "Task kept": percent(total["task_kept"]),
+        "Said kept": percent(total["said_kept"]),
+        "Far recall": f"{percent(total['far_recall'])} of {total['far_identifiers']:,} identifiers",
+        "Overhead": f"{decimal(total['overhead_ms'])} ms a call",
         "Edits": ", ".join(f"{total[f'{layer}_edits']} {layer.replace('_', ' ')}" for layer in LAYERS),
     }
     table = Table.grid(padding=(0, 2))
@@ -54,12 +53,3 @@ def print_totals(total: dict[str, Any]) -> None:
     for name, value in rows.items():
         table.add_row(name, value)
     out.print(table, "")
-
-
-def _decimal(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"
-
-
-def _percent(share: float | None) -> str:
-    """Rounded down, so that 100% means every one."""
-    return "-" if share is None else f"{math.floor(round(share * 1000, 6)) / 10:g}%"

@@ -1,5 +1,6 @@
 """Text for people, shared by the terminal and the SVG chart."""
 
+import math
 import re
 
 # C0 and C1 controls, bidirectional overrides, line separators, and what UTF-8 or XML cannot hold.
@@ -17,3 +18,12 @@ def short_number(number: float) -> str:
         if number >= size * 0.9995:
             return f"{number / size:.3g}{suffix}"
     return f"{number:.0f}"
+
+
+def decimal(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def percent(share: float | None) -> str:
+    """Rounded down, so that 100% means every one."""
+    return "-" if share is None else f"{math.floor(round(share * 1000, 6)) / 10:g}%"

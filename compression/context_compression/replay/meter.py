@@ -82,13 +82,16 @@ class Meter:
         unchanged = takewhile(lambda pair: pair[0] is pair[1], zip(request, previous, strict=False))
         present = set[int]().union(*(part.said for part in request))
         said = [number in present for number in range(self._said_before_call[index])]
+        far = self._far[index]
+        unseen = tuple(name for name in far if not any(name in part.text for part in request))
         return Call(
             tokens=sum(part.tokens for part in request),
             cached_tokens=sum(part.tokens for part, _ in unchanged),
             broken_pairs=_broken_pairs(request),
             task_kept=Share.of(said[:1]),
             said_kept=Share.of(said),
-            far_recall=Share.of(any(name in part.text for part in request) for name in self._far[index]),
+            far_recall=Share(len(far) - len(unseen), len(far)),
+            unseen=unseen,
         )
 
     def _must_be_kept(self, text: str) -> bool:

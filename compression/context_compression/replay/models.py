@@ -24,12 +24,17 @@ RequestCallback = Callable[[int, list[BaseMessage]], None]
 class OfflineModel(BaseChatModel):
     """A chat model whose replies come from code, and which times itself."""
 
-    seconds: float = 0.0
+    durations: list[float] = Field(default_factory=list, exclude=True, repr=False)
+    """A list, so that a copy of the model, which middleware may make, adds to the same one."""
     cache: bool = False  # a process-wide LLM cache would skip calls
 
     @property
     def _llm_type(self) -> str:
         return "offline"
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.durations)
 
     def reply(self, messages: list[BaseMessage], tools: Sequence[Any]) -> AIMessage:
         raise NotImplementedError
@@ -42,7 +47,7 @@ class OfflineModel(BaseChatModel):
         try:
             return super().invoke(input, config, **kwargs)
         finally:
-            self.seconds += perf_counter() - started
+            self.durations.append(perf_counter() - started)
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any

@@ -24,9 +24,12 @@ def session_report(outcome: Outcome, prices: Prices) -> dict[str, Any]:
     }
 
 
-def to_csv(sessions: Sequence[dict[str, Any]]) -> str:
+def sessions_csv(sessions: Sequence[dict[str, Any]]) -> str:
     """One row for each of `session_report`'s results."""
-    rows = [{"name": s["name"], **s["metrics"], "error": s["error"]} for s in sessions]
+    return to_csv([{"name": s["name"], **s["metrics"], "error": s["error"]} for s in sessions])
+
+
+def to_csv(rows: Sequence[dict[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerows([list(row) for row in rows[:1]])

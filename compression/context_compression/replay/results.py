@@ -51,12 +51,20 @@ class Call:
     task_kept: Share
     said_kept: Share
     far_recall: Share
+    unseen: tuple[str, ...] = ()
+    """The far identifiers that the request lacks."""
+
+    def cost(self, prices: Prices) -> float:
+        return prices.cache_read * self.cached_tokens + prices.cache_write * (self.tokens - self.cached_tokens)
 
 
 @dataclass(frozen=True)
 class SummaryCall:
     input_tokens: int
     output_tokens: int
+
+    def cost(self, prices: Prices) -> float:
+        return self.input_tokens + prices.output * self.output_tokens
 
 
 @dataclass(frozen=True)
@@ -103,7 +111,4 @@ class Run:
         return sum(c.tokens for c in self.calls) + sum(c.input_tokens for c in self.summary_calls)
 
     def cost(self, prices: Prices) -> float:
-        cached = sum(call.cached_tokens for call in self.calls)
-        fresh = sum(call.tokens for call in self.calls) - cached
-        summaries = sum(c.input_tokens + prices.output * c.output_tokens for c in self.summary_calls)
-        return prices.cache_read * cached + prices.cache_write * fresh + summaries
+        return sum(c.cost(prices) for c in self.calls) + sum(c.cost(prices) for c in self.summary_calls)
