@@ -1,0 +1,1 @@
+"""Comparisons with peers, ablations and speed. Not installed; see docs/benchmarks.md."""

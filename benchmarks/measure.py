@@ -1,0 +1,71 @@
+"""Replays one session under one subject, and makes a record of it."""
+
+import gc
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.previews import count_error_lines
+from benchmarks.records import Record
+from benchmarks.subjects import Setup, Subject
+from context_compression.replay.harness import Replay
+from context_compression.replay.identifiers import identifiers
+from context_compression.replay.results import Prices, Run, Share
+
+
+class _Observer:
+    """Builds a subject, then looks at it during each model call, whose time is not charged to it."""
+
+    def __init__(self, subject: Subject, folder: Path, search: bool) -> None:
+        self._subject, self._folder, self._search = subject, folder, search
+        self.counts: Counter[str] = Counter()
+        self.summarised_at: list[int] = []
+
+    def build(self, model: Any, summary_model: Any, window: int) -> Any:
+        self._model, self._summary_model = model, summary_model
+        self._setup = self._subject.build(summary_model, window, self._folder) if self._subject.build else Setup([])
+        return self._setup.middleware
+
+    def on_request(self, index: int, messages: Any) -> None:
+        self.summarised_at += [index] * (len(self._summary_model.calls) - len(self.summarised_at))
+        for name in self._model.calls[index].unseen:
+            self.counts["unseen"] += 1
+            if name.endswith("."):
+                self.counts["name_and_stop" if identifiers(name.rstrip(".")) else "word_and_stop"] += 1
+            if self._search:
+                self.counts["one_call_away" if self._setup.finds(name) else "lost"] += 1
+
+
+def measure(replay: Replay, key: str, subject: Subject, window: int, *, search: bool = True) -> Record:
+    """With `search`, each far identifier that a request lacks is looked for in the subject's store."""
+    run = baseline = replay.baseline
+    with TemporaryDirectory(prefix="context-compression-") as folder, subject.patched():
+        observer = _Observer(subject, Path(folder), search)
+        if subject.build:
+            gc.collect()  # the previous subject's garbage is not this one's overhead
+            run = replay.run(observer.build, window, on_request=observer.on_request)
+    edits = [(edit.call, edit.layer) for edit in run.edits]
+    return Record(
+        session=replay.transcript.name,
+        window=window,
+        subject=key,
+        error=run.error,
+        rejected=run.rejected + sum(call.tokens > window for call in run.calls),
+        broken_pairs=sum(call.broken_pairs for call in run.calls),
+        task_kept=sum((call.task_kept for call in run.calls), Share()),
+        said_kept=sum((call.said_kept for call in run.calls), Share()),
+        far_recall=sum((call.far_recall for call in run.calls), Share()),
+        overhead_seconds=run.seconds - baseline.seconds,
+        tokens=[call.tokens for call in run.calls],
+        costs=_costs(run, observer.summarised_at),
+        edits=edits or [(call, "summary") for call in observer.summarised_at],
+        counts=observer.counts + count_error_lines(replay.transcript.messages, run.messages),
+    )
+
+
+def _costs(run: Run, summarised_at: list[int]) -> list[float]:
+    costs = [call.cost(Prices()) for call in run.calls]
+    for index, call in zip(summarised_at, run.summary_calls, strict=False):
+        costs[index] += call.cost(Prices())
+    return [round(cost, 2) for cost in costs]

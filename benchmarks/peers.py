@@ -1,0 +1,120 @@
+"""This package beside its peers: `python -m benchmarks.peers DIR --out OUT`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks import charts
+from benchmarks.markdown import page, ratio, table
+from benchmarks.measure import measure
+from benchmarks.records import Record, Results, completed, cost_ratio, count, halves, overhead_ms, share
+from benchmarks.runner import Jobs, Session, counter, find_sessions, load_results, make_folder, new_app, replay_all
+from benchmarks.subjects import PRESETS, SUBJECTS, ours
+from context_compression.cli.output import WRONG_CALL, stop
+from context_compression.replay.harness import Replay
+from context_compression.replay.labels import decimal, percent, short_number
+
+WINDOWS = (32_000, 128_000)
+_HEADINGS = ("Completed", "Rejected", "Cost ÷ deepagents", "Task kept", "Said kept", "Far recall", "Overhead, ms")
+_UNSEEN = {
+    "unseen": "Not visible",
+    "one_call_away": "One call away",
+    "lost": "Lost",
+    "word_and_stop": "Word + full stop",
+    "name_and_stop": "Name + full stop",
+}
+
+app = new_app()
+
+
+@app.command()
+def main(
+    out: Annotated[Path, typer.Option(help="A folder for peers.json, peers.md and the charts.")],
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[FILE_OR_DIR]...", help="Recorded sessions.")] = None,
+    window: Annotated[list[int] | None, typer.Option(min=1_000, help="Repeatable. Default: 32000, 128000.")] = None,
+    subjects: Annotated[str, typer.Option(help="Separated by commas.")] = ",".join(SUBJECTS),
+    jobs: Jobs = 1,
+    redraw: Annotated[bool, typer.Option("--redraw", help="Replay nothing: read OUT/peers.json.")] = False,
+) -> None:
+    """Replay the sessions that outgrow each window under every subject."""
+    if redraw == bool(paths):
+        stop("give either recorded sessions or --redraw", WRONG_CALL)
+    keys = [key.strip() for key in subjects.split(",")]
+    if unknown := [key for key in keys if key not in SUBJECTS]:
+        stop(f"--subjects takes {', '.join(SUBJECTS)}, not {unknown[0]!r}", WRONG_CALL)
+    if paths:
+        sessions = find_sessions(paths)
+        make_folder(out)
+        chosen = {key: SUBJECTS[key] for key in keys}
+        results = replay_all(sessions, dict.fromkeys(window or WINDOWS, chosen), jobs)
+        if "balanced" in chosen:
+            results.sawtooth = _sawtooth(results, sessions)
+        results.save(out / "peers.json")
+    else:
+        results = load_results(out / "peers.json")
+    text = report(results)
+    (out / "peers.md").write_text(text, "utf-8")
+    typer.echo(text)
+    charts.draw_all(results, out)
+
+
+def _sawtooth(results: Results, sessions: list[Session]) -> Record | None:
+    """An early trigger in a large window, on the session with the largest request."""
+    name = max(results.records, key=lambda record: max(record.tokens, default=0)).session
+    session = next(session for session in sessions if session.name == name)
+    subject = ours("balanced", trigger=charts.SAWTOOTH_TRIGGER)
+    record = measure(Replay(session.read(), counter()), "balanced", subject, charts.SAWTOOTH_WINDOW, search=False)
+    return record if any(layer != "offload" for _, layer in record.edits) else None
+
+
+def report(results: Results) -> str:
+    return page(
+        results,
+        table(("Window", "Subject", *_HEADINGS), _main_rows(results)),
+        "Ratios and shares cover the sessions that the subject completed; cost covers those that deepagents "
+        "completed too. With no compression the window is not enforced, and Rejected counts the requests over it.",
+        table(("Window", "Subject", *_HEADINGS), _half_rows(results)),
+        table(("Window", "Subject", "Far identifiers", *_UNSEEN.values()), _unseen_rows(results)),
+        "Not visible = one call away + lost. The last two columns are parts of Not visible too.",
+    )
+
+
+def _main_rows(results: Results) -> Iterator[list[object]]:
+    for window in results.windows:
+        for key in results.subjects(window):
+            figures = _figures(results.of(key, window), results.of("deepagents", window))
+            if key == "none":
+                figures[0] = figures[-1] = "-"
+            yield [short_number(window), SUBJECTS[key].label, *figures]
+
+
+def _half_rows(results: Results) -> Iterator[list[object]]:
+    for window in results.windows:
+        for key in (*PRESETS, "deepagents"):
+            for half, records in halves(results.of(key, window)).items():
+                if records:
+                    yield [short_number(window), f"{key}, {half}", *_figures(records, results.of("deepagents", window))]
+
+
+def _figures(records: list[Record], reference: list[Record]) -> list[object]:
+    return [
+        f"{len(completed(records))} of {len(records)}",
+        sum(record.rejected for record in records),
+        ratio(cost_ratio(records, reference)),
+        *(percent(share(records, field)) for field in ("task_kept", "said_kept", "far_recall")),
+        decimal(overhead_ms(records)),
+    ]
+
+
+def _unseen_rows(results: Results) -> Iterator[list[object]]:
+    for window in results.windows:
+        for key in results.subjects(window):
+            records = results.of(key, window)
+            total = sum(record.far_recall.total for record in completed(records))
+            yield [short_number(window), SUBJECTS[key].label, total, *(count(records, name) for name in _UNSEEN)]
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,95 @@
+"""The figures of one replay, as they are saved. Tables and charts need nothing else."""
+
+import os
+import platform
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from context_compression.replay.results import Share
+
+_PACKAGES = ("context-compression", "deepagents", "langchain", "langgraph", "langmem")
+
+
+class Record(BaseModel):
+    session: str
+    window: int
+    subject: str
+    error: str | None
+    rejected: int
+    broken_pairs: int
+    task_kept: Share
+    said_kept: Share
+    far_recall: Share
+    overhead_seconds: float
+    tokens: list[int]
+    """Of each request."""
+    costs: list[float]
+    """Of each request, with the summary calls made for it."""
+    edits: list[tuple[int, str]]
+    """The call and the layer. A peer's summary calls count as "summary"."""
+    counts: dict[str, int]
+    """See `measure.py` and `previews.py`."""
+
+    @property
+    def cost(self) -> float:
+        return sum(self.costs)
+
+
+def describe_machine() -> str:
+    packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    system = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    return f"{packages}; Python {platform.python_version()} on {system}"
+
+
+class Results(BaseModel):
+    machine: str = Field(default_factory=describe_machine)
+    exact_tokens: bool
+    records: list[Record]
+    sawtooth: Record | None = None
+
+    def of(self, subject: str, window: int) -> list[Record]:
+        return [record for record in self.records if (record.subject, record.window) == (subject, window)]
+
+    @property
+    def windows(self) -> list[int]:
+        return sorted({record.window for record in self.records})
+
+    def subjects(self, window: int) -> list[str]:
+        return list(dict.fromkeys(record.subject for record in self.records if record.window == window))
+
+    def save(self, path: Path) -> None:
+        path.write_text(self.model_dump_json(), "utf-8")
+
+
+def completed(records: Iterable[Record]) -> list[Record]:
+    return [record for record in records if record.error is None]
+
+
+def share(records: Iterable[Record], field: str) -> float | None:
+    """Pooled over the completed sessions."""
+    return sum((getattr(record, field) for record in completed(records)), Share()).value
+
+
+def count(records: Iterable[Record], key: str) -> int:
+    return sum(record.counts.get(key, 0) for record in completed(records))
+
+
+def cost_ratio(records: Iterable[Record], reference: Iterable[Record]) -> float | None:
+    """Over the sessions that both completed."""
+    theirs = {record.session: record.cost for record in completed(reference)}
+    both = [record for record in completed(records) if record.session in theirs]
+    return sum(record.cost for record in both) / sum(theirs[record.session] for record in both) if both else None
+
+
+def overhead_ms(records: Iterable[Record]) -> float | None:
+    done = completed(records)
+    calls = sum(len(record.tokens) for record in done)
+    return 1000 * sum(record.overhead_seconds for record in done) / calls if calls else None
+
+
+def halves(records: Iterable[Record]) -> dict[str, list[Record]]:
+    ordered = sorted(records, key=lambda record: record.session)
+    return {"tuning half": ordered[::2], "held-out half": ordered[1::2]}
