@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
 
+from workspace_fs.search.index import Index
+
 T = TypeVar("T")
 
 
@@ -46,6 +48,21 @@ class Store(ABC):
     @abstractmethod
     def delete(self, key: str) -> None:
         """Remove a file if it is there."""
+
+    def leftovers(self, key: str) -> list[Entry]:
+        """The files of unfinished writes in a folder, which `scan` leaves out."""
+        return []
+
+    def index(self, area: str) -> Index | None:
+        """The search index of the area whose folder has this key. With none, each search builds its own."""
+        return None
+
+    def stamp(self, key: str) -> str | None:
+        """A value that changes whenever a file directly in this folder is added, replaced or removed.
+
+        It saves search from listing the folder. `None` means that the store cannot tell just now.
+        """
+        return None
 
     async def run(self, operation: Callable[..., T], *args: object) -> T:
         """Run an operation on this store without blocking the event loop."""

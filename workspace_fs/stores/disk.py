@@ -3,16 +3,20 @@
 import errno
 import os
 import stat
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from workspace_fs.errors import BadPathError, CorruptFileError, WorkspaceError
 from workspace_fs.paths import CACHE_NAME, is_under, looks_like_cache
+from workspace_fs.search.index import Index
 from workspace_fs.stores.base import Entry, Store
 from workspace_fs.stores.durable import TEMP_NAME, make_folder, opened, replace_files, write_all
 
 LAYOUT_VERSION = 1
 LAYOUT_FILE = "workspace-layout"
+INDEX_FILE = ".index.sqlite"
+_SETTLED_SECONDS = 2.0  # the coarsest clock of a file system
 _IGNORE_ALL = b"*\n"
 
 
@@ -71,8 +75,31 @@ class DiskStore(Store):
         with suppress(FileNotFoundError, NotADirectoryError):
             os.unlink(self._join(key))  # a link goes, not its target
 
+    def leftovers(self, key: str) -> list[Entry]:
+        try:
+            names = os.listdir(self._locate(key))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return [entry for name in names if TEMP_NAME.fullmatch(name) and (entry := self.stat(f"{key}/{name}"))]
+
+    def index(self, area: str) -> Index:
+        from workspace_fs.search.sqlite import SqliteIndex
+
+        return SqliteIndex(self._locate(f"{area}/{INDEX_FILE}"))
+
+    def stamp(self, key: str) -> str | None:
+        try:
+            status = os.stat(self._locate(key))
+        except (FileNotFoundError, NotADirectoryError):
+            return "absent"
+        # A second change within one tick of the clock would leave the same time.
+        settled = time.time() - status.st_mtime > _SETTLED_SECONDS
+        return f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}" if settled else None
+
     def _listed(self, folder: str, child: os.DirEntry[str]) -> Entry | None:
         if TEMP_NAME.fullmatch(child.name) or _is_a_cache(child.path):
+            return None
+        if child.name.startswith(INDEX_FILE) and is_under(folder, CACHE_NAME):
             return None
         try:
             if not child.is_symlink():

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from workspace_fs.search.index import Index
 from workspace_fs.stores.base import Entry, Store
 
 
@@ -24,6 +25,7 @@ class MemoryStore(Store):
         self.location = f"memory://{os.urandom(6).hex()}"
         self._top: _Folder = {}
         self._lock = threading.Lock()
+        self._indexes: dict[str, Index] = {}
 
     def read(self, key: str) -> bytes:
         with self._lock:
@@ -60,6 +62,11 @@ class MemoryStore(Store):
             if self._file(key):
                 folder, name = self._parent(key)
                 del folder[name]
+
+    def index(self, area: str) -> Index:
+        from workspace_fs.search.sqlite import SqliteIndex
+
+        return self._indexes.setdefault(area, SqliteIndex())
 
     def _find(self, key: str) -> _File | _Folder | None:
         node: _File | _Folder | None = self._top

@@ -1,0 +1,112 @@
+"""Opening the SQLite database of an index, and starting afresh when it is of no use."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+
+from workspace_fs.errors import WorkspaceError
+from workspace_fs.search.index import INDEX_VERSION
+
+_WAIT_SECONDS = 5.0
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_SCHEMA = """
+CREATE TABLE sources (folder TEXT, path TEXT, version TEXT, PRIMARY KEY (folder, path)) WITHOUT ROWID;
+CREATE TABLE chunks (id INTEGER PRIMARY KEY, digest TEXT UNIQUE, text TEXT, terms TEXT);
+CREATE VIRTUAL TABLE words USING fts5(terms, content=chunks, content_rowid=id, tokenize=ascii);
+CREATE TABLE places (
+    chunk INTEGER, path TEXT, "offset" INTEGER, start_char INTEGER, time REAL, link TEXT,
+    role TEXT, message INTEGER, previous TEXT
+);
+CREATE INDEX places_chunk ON places (chunk);
+CREATE INDEX places_path ON places (path);
+CREATE INDEX places_link ON places (link);
+CREATE INDEX places_message ON places (message) WHERE message IS NOT NULL;
+CREATE TABLE events (
+    source TEXT, number INTEGER, link TEXT, call TEXT, time REAL, session TEXT, step INTEGER,
+    thread TEXT, agent TEXT, tool TEXT, action TEXT, subject TEXT, PRIMARY KEY (source, number)
+);
+CREATE INDEX events_link ON events (link);
+CREATE INDEX events_call ON events (call);
+CREATE INDEX events_time ON events (time);
+CREATE TABLE vectors (chunk INTEGER PRIMARY KEY, model TEXT, vector BLOB);
+CREATE INDEX vectors_model ON vectors (model);
+CREATE TABLE state (words_stale INTEGER);
+INSERT INTO state VALUES (0)
+"""
+
+
+class Database:
+    """A file, or memory if `path` is None.
+
+    A file is opened for each transaction, so thousands of threads hold no descriptors, and a fork or a
+    deleted file needs no care.
+    """
+
+    def __init__(self, path: str | None) -> None:
+        self._path = path
+        self._memory: sqlite3.Connection | None = None
+        self._lock = threading.Lock()
+
+    def exists(self) -> bool:
+        return os.path.exists(self._path) if self._path else self._memory is not None
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._connection() as db, db:
+                _prepare(db)
+                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield db
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
+                self._discard()
+            raise WorkspaceError(f"the search index failed: {error}") from error
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        if self._path is None:
+            with self._lock:
+                self._memory = self._memory or _connect(":memory:")
+                yield self._memory
+            return
+        # SQLite would make the file readable by all. Closing a descriptor drops the whole process's locks
+        # on its file, so an existing one is never opened here, and none connects before a new one is closed.
+        with _creating, suppress(FileExistsError):
+            os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        with closing(_connect(self._path)) as db:
+            yield db
+
+    def _discard(self) -> None:
+        for suffix in ("-journal", "") if self._path else ():
+            with suppress(FileNotFoundError):
+                os.unlink(f"{self._path}{suffix}")
+
+
+_creating = threading.Lock()
+
+
+def _connect(path: str) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+
+
+def _prepare(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA secure_delete = ON")
+    if _version(db) == INDEX_VERSION:
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        version = _version(db)  # another process may have been quicker
+        if version == 0:
+            for statement in _SCHEMA.split(";"):
+                db.execute(statement)
+            db.execute(f"PRAGMA user_version = {INDEX_VERSION}")
+        elif version != INDEX_VERSION:
+            error = sqlite3.DatabaseError(f"it has version {version}")
+            error.sqlite_errorcode = sqlite3.SQLITE_NOTADB
+            raise error
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
