@@ -1,13 +1,10 @@
-"""LangChain messages, as `messages_to_dict`, `model_dump` or `dumpd` writes them."""
+"""LangChain messages, as `messages_to_dict`, `model_dump`, `dumpd` or LangChain.js writes them."""
 
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from context_compression.core.messages import MARK
-from context_compression.sessions.transcripts.transcript import Warnings
-
-NAME = "LangChain"
+from context_compression.sessions.transcripts.transcript import Record, Warnings
 
 # A fixed table, not `langchain_core.load`: a transcript must not choose which classes get built.
 _CLASSES: dict[str, type[BaseMessage]] = {
@@ -22,12 +19,12 @@ _CLASSES: dict[str, type[BaseMessage]] = {
 }
 
 
-def recognises(record: dict[str, Any]) -> bool:
+def recognises(record: Record) -> bool:
     kind, fields = _unwrap(record)
     return isinstance(kind, str) and kind in _CLASSES and isinstance(fields, dict) and "content" in fields
 
 
-def convert(record: dict[str, Any], warnings: Warnings) -> list[BaseMessage]:
+def convert(record: Record, warnings: Warnings) -> list[BaseMessage]:
     kind, fields = _unwrap(record)
     cls = _CLASSES[kind]
     known = {k: v for k, v in fields.items() if k in cls.model_fields and k != "type" and v is not None}
@@ -35,24 +32,10 @@ def convert(record: dict[str, Any], warnings: Warnings) -> list[BaseMessage]:
         message = cls(**{"content": "", **known})
     except (KeyError, TypeError, AttributeError) as error:  # LangChain's validators trust their input
         raise ValueError(f"not a valid {cls.__name__} ({error})") from error
-    message.response_metadata.pop(MARK, None)  # it points into the workspace of the recorded run
-    if isinstance(message, AIMessage):
-        _keep_invalid_calls(message, warnings)
     return [message]
 
 
-def _unwrap(record: dict[str, Any]) -> tuple[Any, Any]:
+def _unwrap(record: Record) -> tuple[Any, Any]:
     if record.get("type") == "constructor" and isinstance(record.get("id"), list) and record["id"]:
         return record["id"][-1], record.get("kwargs")
     return record.get("type"), record.get("data", record)
-
-
-def _keep_invalid_calls(message: AIMessage, warnings: Warnings) -> None:
-    """An agent never runs an invalid call, so its recorded result could not be played back."""
-    for call in message.invalid_tool_calls:
-        warnings["calls whose arguments are not a JSON object, kept as text"] += 1
-        name = call.get("name") or "unknown"
-        message.tool_calls.append(
-            {"name": name, "args": {"input": call.get("args")}, "id": call.get("id"), "type": "tool_call"}
-        )
-    message.invalid_tool_calls = []

@@ -1,64 +1,69 @@
-"""Finds the sessions in a file and hands their records to the format that knows them."""
+"""From a file to its transcripts."""
 
+import os
 from pathlib import Path
-from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import ValidationError
 
-from context_compression.sessions.transcripts import langchain_dump, openai_chat
+from context_compression.core.text import one_line
 from context_compression.sessions.transcripts.documents import read_documents
+from context_compression.sessions.transcripts.finder import HARNESSES, find_sessions, format_of
 from context_compression.sessions.transcripts.repair import repair
-from context_compression.sessions.transcripts.transcript import Format, Transcript, TranscriptError, Warnings
+from context_compression.sessions.transcripts.transcript import Recording, Transcript, TranscriptError, Warnings
 
-FORMATS: tuple[Format, ...] = (openai_chat, langchain_dump)
-
-
-def read_transcripts(path: Path) -> list[Transcript]:
-    """The session in a file, or several if it is JSON Lines with a whole session on each line."""
-    warnings = Warnings()
-    sessions = _sessions(read_documents(path, warnings))
-    name = Path(path.name.removesuffix(".gz")).stem
-    if len(sessions) == 1:
-        return [_transcript(name, sessions[0], warnings)]
-    transcripts = []
-    for number, records in enumerate(sessions, 1):
-        try:
-            own_warnings = warnings if number == len(sessions) else Warnings()
-            transcripts.append(_transcript(f"{name}#{number}", records, own_warnings))
-        except TranscriptError as error:
-            raise TranscriptError(f"session {number}: {error}") from error
-    return transcripts
+_CAUSE_CHARS = 200
 
 
-def _sessions(documents: list[Any]) -> list[list[Any]]:
-    lists = [item.get("messages") if isinstance(item, dict) else item for item in documents]
-    sessions = [records for records in lists if isinstance(records, list)]
-    return sessions if sessions and len(sessions) == len(documents) else [documents]
+def read_transcripts(path: str | os.PathLike[str], *, require_reply: bool = True) -> list[Transcript]:
+    """Every session in a file. Raises `TranscriptError` if it holds none, or a malformed one.
 
-
-def _transcript(name: str, records: list[Any], warnings: Warnings) -> Transcript:
-    messages: list[BaseMessage] = []
-    for number, record in enumerate(records, 1):
-        known = next((f for f in FORMATS if isinstance(record, dict) and f.recognises(record)), None)
-        if known is None:
-            warnings["unknown records, left out"] += 1
-            continue
-        try:
-            messages += known.convert(record, warnings)
-        except ValueError as error:
-            raise TranscriptError(f"message {number}: {_cause(error)}") from error
-    if not messages:
-        names = " or ".join(known.NAME for known in FORMATS)
-        raise TranscriptError(f'no {names} messages found; expected a list of them or {{"messages": [...]}}')
-    if not any(isinstance(message, AIMessage) for message in messages):
+    A session with no assistant message cannot be replayed, and is left out unless `require_reply` is false.
+    Warnings about the file as a whole go with the last transcript.
+    """
+    path, warnings = Path(path), Warnings()
+    recordings = find_sessions(path, read_documents(path, warnings), warnings)
+    if not recordings:
+        names = ", ".join(known.NAME for known in HARNESSES)
+        raise TranscriptError(f"no OpenAI or LangChain messages found, nor another known format (Anthropic, {names})")
+    sessions = []
+    for number, (name, recording) in enumerate(zip(_names(path, recordings), recordings, strict=True), 1):
+        messages = _messages(recording, f"session {number}: " if len(recordings) > 1 else "")
+        if require_reply and not any(isinstance(message, AIMessage) for message in messages):
+            warnings["sessions with no assistant message, left out"] += 1
+        else:
+            sessions.append((name, messages, recording))
+    if not sessions:
         raise TranscriptError("no assistant message, so there is nothing to replay")
-    history = repair(messages, warnings)
-    return Transcript(name, history, tuple(f"{what}: {count}" for what, count in warnings.items()))
+    sessions[-1][2].warnings += warnings
+    return [_transcript(*session) for session in sessions]
 
 
-def _cause(error: ValueError) -> str:
+def _messages(recording: Recording, session: str) -> list[BaseMessage]:
+    try:
+        return repair(format_of(recording).read(recording), recording.warnings)
+    except (ValueError, TranscriptError) as error:
+        record = f"record {recording.position}: " if recording.position else ""
+        raise TranscriptError(f"{session}{record}{one_line(_cause(error), _CAUSE_CHARS)}") from error
+
+
+def _cause(error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     return str(error)
+
+
+def _names(path: Path, recordings: list[Recording]) -> list[str]:
+    """The file's name; with several sessions, also their ids, or numbers where ids do not tell them apart."""
+    stem = Path(path.name.removesuffix(".gz")).stem
+    if len(recordings) == 1:
+        return [stem]
+    ids = [":".join(filter(None, (recording.user_id, recording.session_id))) for recording in recordings]
+    distinct = all(ids) and len(set(ids)) == len(ids)
+    return [f"{stem}#{label if distinct else number}" for number, label in enumerate(ids, 1)]
+
+
+def _transcript(name: str, messages: list[BaseMessage], recording: Recording) -> Transcript:
+    warnings = tuple(f"{what}: {count}" for what, count in recording.warnings.items() if count)
+    return Transcript(name, messages, warnings, recording.session_id, recording.user_id)

@@ -5,13 +5,22 @@ from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from context_compression.core.edits import replace_text
+from context_compression.core.messages import MARK, text_of
+from context_compression.sessions.offloads import offloaded_to
+from context_compression.sessions.transcripts.fields import ARGUMENTS_AS_TEXT
 from context_compression.sessions.transcripts.transcript import Warnings
 
 NO_RESULT = "[no result was recorded]"
+NO_ORIGINAL = "[the whole result was not found]"
 
 
 def repair(messages: list[BaseMessage], warnings: Warnings) -> list[BaseMessage]:
     """Put each result right after its call, in call order, and make message ids unique."""
+    for message in messages:
+        _detach(message, warnings)
+        if isinstance(message, AIMessage):
+            _keep_invalid_calls(message, warnings)
     results = _match_results(messages, warnings)
     history: list[BaseMessage] = []
     for position, message in enumerate(messages):
@@ -21,6 +30,25 @@ def repair(messages: list[BaseMessage], warnings: Warnings) -> list[BaseMessage]
             history += _answers(message, results[position], warnings)
     _make_ids_unique(history)
     return history
+
+
+def _detach(message: BaseMessage, warnings: Warnings) -> None:
+    """Marks and pointers lead into the workspace of the recorded run, which a new run does not have."""
+    if offloaded_to(message):
+        warnings["offloaded results whose file was not found, kept as previews"] += 1
+        message.content = replace_text(message.content, f"{NO_ORIGINAL}\n{text_of(message)}")
+    message.response_metadata.pop(MARK, None)
+
+
+def _keep_invalid_calls(message: AIMessage, warnings: Warnings) -> None:
+    """An agent never runs an invalid call, so its recorded result could not be played back."""
+    for call in message.invalid_tool_calls:
+        warnings[ARGUMENTS_AS_TEXT] += 1
+        name = call.get("name") or "unknown"
+        message.tool_calls.append(
+            {"name": name, "args": {"input": call.get("args")}, "id": call.get("id"), "type": "tool_call"}
+        )
+    message.invalid_tool_calls = []
 
 
 def _match_results(messages: list[BaseMessage], warnings: Warnings) -> dict[int, dict[int, ToolMessage]]:
@@ -67,7 +95,14 @@ def _make_ids_unique(history: list[BaseMessage]) -> None:
     # In graph state, a message overwrites an earlier one that has its id.
     seen: set[str] = set()
     for position, message in enumerate(history):
-        message.id = message.id or f"message-{position}"
+        if not message.id or _has_stand_in_id(message):
+            message.id = f"message-{position}"
         while message.id in seen:
             message.id = f"{message.id}-{position}"
         seen.add(message.id)
+
+
+def _has_stand_in_id(message: BaseMessage) -> bool:
+    """LangChain makes up an id where there is none, and a model replaces such an id on its reply."""
+    made_up = str(message.id).startswith("lc_") and not str(message.id).startswith("lc_run-")
+    return made_up and (isinstance(message, AIMessage) or "id" not in message.model_fields_set)

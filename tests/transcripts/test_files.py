@@ -85,10 +85,12 @@ def test_every_repair_is_counted(tmp_path):
         (gzip.compress(b"[1, 2, 3]", mtime=0)[:-6], "gzip"),
         pytest.param("[" * 100_000, "nested deeper", id="very-deep"),
         pytest.param("[" * 65 + "]" * 65, "nested deeper", id="deep"),
-        ('[{"role": "user", "content": 5}]', "message 1: content"),
+        ('[{"role": "user", "content": 5}]', "record 1: content"),
         ('[{"role": "assistant", "tool_calls": [3]}]', "no function name"),
-        ('[{"type": "tool", "content": "x"}]', "message 1"),
-        ('[{"role": "assistant", "content": [{"type": "tool_use"}]}]', "Anthropic"),
+        ('[{"type": "tool", "content": "x"}]', "record 1"),
+        ('[{"role": "assistant", "content": [{"type": "tool_use"}]}]', "no function name"),
+        ('[{"role": "assistant", "content": [{"toolUse": {}}]}]', "toolUse blocks are not supported"),
+        ('{"original_messages": [], "format": 2}', "Upgrade"),
     ],
 )
 def test_refusals_name_the_cause_in_one_line(tmp_path, data, cause):

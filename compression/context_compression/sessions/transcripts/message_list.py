@@ -1,0 +1,48 @@
+"""A list of messages, each in the form of any provider or of LangChain."""
+
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+
+from context_compression.sessions.transcripts import anthropic_messages, langchain_dump, openai_chat, openai_responses
+from context_compression.sessions.transcripts.fields import content_at, extend_reply
+from context_compression.sessions.transcripts.transcript import UNKNOWN, Record, Recording, Warnings
+
+NAME = "message list"
+
+_FORMS = (anthropic_messages, openai_responses, openai_chat, langchain_dump)
+_PROMPT_KEYS = ("system", "instructions")  # where a request body keeps its system prompt
+
+
+def recognises(recording: Recording) -> bool:
+    return any(map(is_message, recording.objects()))
+
+
+def is_message(record: Record) -> bool:
+    return any(form.recognises(record) for form in _FORMS)
+
+
+def read(recording: Recording) -> list[BaseMessage]:
+    document = recording.document
+    prompts = [key for key in _PROMPT_KEYS if document.get(key) and isinstance(document[key], str | list)]
+    messages: list[BaseMessage] = [SystemMessage(content_at(document, key)) for key in prompts]
+    for record in recording:
+        add(messages, record, recording.warnings)
+    return messages
+
+
+def add(messages: list[BaseMessage], record: Record, warnings: Warnings) -> None:
+    """Append what a record holds, or count it as unknown."""
+    form = next((form for form in _FORMS if form.recognises(record)), None)
+    if form is None:
+        warnings[UNKNOWN] += 1
+        return
+    for message in form.convert(record, warnings):
+        if not (form is openai_responses and messages and _joined(messages[-1], message)):
+            messages.append(message)
+
+
+def _joined(last: BaseMessage, item: BaseMessage) -> bool:
+    """A response is a run of items, but two texts with no call are two replies."""
+    if isinstance(last, AIMessage) and isinstance(item, AIMessage) and (last.tool_calls or item.tool_calls):
+        extend_reply(last, item)
+        return True
+    return False
