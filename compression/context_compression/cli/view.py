@@ -1,0 +1,31 @@
+"""`sessions view`: a session as one HTML file."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from context_compression.cli.output import FAILURE, say, stop
+from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, SessionId, WorkspaceOption, reading
+
+
+def view(
+    name: SessionId,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    out: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="The file to write.  [default: session-<id>.html]")
+    ] = None,
+) -> None:
+    """Write a session as one HTML file that needs no network."""
+    from context_compression.viewer.page import render_page
+
+    with reading(workspace, name) as session:
+        page = render_page(session).encode()
+    out = out or Path(f"session-{session.log.id}.html")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.touch(mode=0o600)  # it holds the conversation, so it is as private as the workspace
+        out.write_bytes(page)
+    except OSError as error:
+        stop(f"Could not write {out}: {error.strerror}.", FAILURE)
+    say(f"Wrote {out} ({len(page) / 1e6:.1f} MB). It holds the conversation's text, so share it with care.")

@@ -1,0 +1,111 @@
+"""What the file holds, without a browser."""
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+from typer.testing import CliRunner
+
+from context_compression.cli import app
+from context_compression.viewer import stored
+from context_compression.viewer.data import session_data
+from context_compression.viewer.items import parts_of
+from tests.support import Rig, calling, prose
+from tests.viewer.runs import first_step, long_run, page_of, session_of
+
+
+def request(data, step):
+    link, items = step["link"], []
+    while link >= 0:
+        link, item = data["links"][link]
+        items.insert(0, data["items"][item])
+    return items
+
+
+def parts(data, step):
+    return [[(label, data["texts"][text]) for label, text in item["parts"]] for item in request(data, step)]
+
+
+def assert_shows_what_was_sent(rig):
+    data = session_data(session_of(rig))
+    for step, sent in zip(data["steps"], rig.model.requests, strict=True):
+        assert parts(data, step) == [list(parts_of(message)) for message in sent if message.type != "system"]
+    return data
+
+
+@pytest.mark.parametrize("prune_state", [False, True])
+def test_every_request_is_the_one_that_was_sent(prune_state):
+    rig = long_run(record="all", prune_state=prune_state)
+    assert {"offload", "truncate", "summary"} <= set(rig.fired)
+    assert_shows_what_was_sent(rig)
+
+
+def test_forks_and_unanswered_calls():
+    rig = Rig(record="all")
+    opening = rig.run("Start.", "t")
+    left = rig.run([*opening, HumanMessage("Left.")], "t")
+    rig.run([*opening, HumanMessage("Right."), calling("fetch", tokens=5), HumanMessage("Never mind.")], "t")
+    rig.run([*left, HumanMessage("Left again.")], "t")
+    data = assert_shows_what_was_sent(rig)
+    assert [step["earlier"] for step in data["steps"]] == [None, 1, 1, 2]
+    assert [item["kind"] for item in request(data, data["steps"][2])].count("filler") == 2
+
+
+def test_the_file_grows_with_the_session_not_its_square():
+    def size(steps):
+        rig = Rig([calling("fetch", tokens=60, seed=n) for n in range(steps)], window=1_000_000, record="all")
+        rig.run()
+        return len(page_of(rig))
+
+    one, short, long = size(1), size(41), size(121)
+    assert (long - one) / (short - one) == pytest.approx(3, rel=0.05)
+
+
+def test_stored_files_share_one_budget(monkeypatch):
+    monkeypatch.setattr(stored, "TOTAL_CHARS", 30_000)
+    sizes = [1_200, 9_000, 20_000]
+    rig = Rig([calling("fetch", tokens=size) for size in sizes], offload_tokens=1_000)
+    rig.run()
+    data = session_data(session_of(rig))
+    small, *large = data["files"].values()
+    assert data["texts"][small["head"]] == prose(1_200) and "tail" not in small
+    kept = [data["texts"][file[end]] for file in large for end in ("head", "tail")]
+    assert sum(map(len, kept)) + small["size"] == 30_000
+    assert prose(20_000).startswith(kept[2]) and prose(20_000).endswith(kept[3])
+    assert large[1]["omitted"] == len(prose(20_000)) - len(kept[2] + kept[3])
+
+
+def test_by_default_only_archived_text_is_known():
+    rig = long_run()
+    data = session_data(session_of(rig))
+    assert parts(data, data["steps"][3]) == [list(parts_of(message)) for message in rig.model.requests[3][1:]]
+    last = request(data, data["steps"][-1])
+    assert len(last) == len(rig.last) - 1
+    assert (last[0]["kind"], last[0]["recorded"], last[-1]["recorded"]) == ("summary", True, False)
+    assert data["steps"][first_step(rig, "summary") - 1]["edits"][-1]["layer"] == "summary"
+
+
+def test_media_is_described_not_embedded():
+    rig = Rig(
+        [AIMessage([{"type": "reasoning", "reasoning": "Hm."}, {"type": "text", "text": "A cat."}])], record="all"
+    )
+    rig.run([HumanMessage([{"type": "image", "base64": "A" * 500_000, "mime_type": "image/png"}])])
+    page = page_of(rig)
+    assert len(page) < 100_000 and "more characters are not in this page" in page and '"Hm."' in page
+
+
+def view(*args):
+    return CliRunner().invoke(app, ["sessions", "view", *map(str, args)], catch_exceptions=False)
+
+
+def test_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rig = Rig(workspace=tmp_path / ".agent-workspace", record="all")
+    rig.run("构建解析器")
+    name = session_of(rig).log.id
+    assert view(name[:4]).exit_code == 0
+    assert (tmp_path / f"session-{name}.html").read_text("utf-8") == page_of(rig)
+    assert view("latest", "--out", "new/page.html").exit_code == 0
+    assert "构建解析器" in (tmp_path / "new/page.html").read_text("utf-8")
+
+    unknown, unwritable = view("zzz"), view("latest", "--out", "new/page.html/below.html")
+    assert unknown.exit_code == 2 and "no session that starts with 'zzz'" in unknown.output
+    assert unwritable.exit_code == 1 and "Could not write" in unwritable.output
