@@ -22,7 +22,7 @@ from context_compression.replay.report import session_report, sessions_csv, to_c
 from context_compression.replay.results import Curve, Prices
 from context_compression.replay.svg import chart
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz")
 
 
 def bench(
