@@ -120,6 +120,17 @@ class Workspace:
         """All files below a folder, sorted by path. Listing `/workspace` leaves the cache out."""
         return sorted(self._walk(normalise(folder)))
 
+    def leftovers(self) -> builtins.list[FileInfo]:
+        """What unfinished writes have left in this area. `delete` removes one, but a recent one may be in use."""
+        found, folders = [], [CACHE]
+        while folders:
+            folder = folders.pop()
+            folders += [f"{folder}/{entry.name}" for entry in self._scan(folder) if entry.is_folder]
+            with self._faults("list", folder):
+                entries = self._store.leftovers(self._key(folder))
+            found += [FileInfo(f"{folder}/{entry.name}", entry.size, entry.modified) for entry in entries]
+        return sorted(found)
+
     def delete(self, path: str) -> None:
         """Remove a file. One that is already gone is no error."""
         path = normalise(path)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from context_compression.middleware.stack import compression_middleware
     from context_compression.middleware.summary import StructuredSummaryMiddleware
     from context_compression.middleware.truncation import ToolCallTruncationMiddleware
+    from context_compression.sessions.public import open_session
     from context_compression.sessions.restore import load_history
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "compression_nodes",
     "deep_agent_middleware",
     "load_history",
+    "open_session",
 ]
 
 # Imported on first use, so that the command starts without LangChain.
@@ -39,6 +41,7 @@ _MODULES = {
     "compression_nodes": "middleware.graph",
     "deep_agent_middleware": "middleware.deep_agent",
     "load_history": "sessions.restore",
+    "open_session": "sessions.public",
 }
 
 if not TYPE_CHECKING:

@@ -55,7 +55,7 @@ def fired(output):
     return re.findall(r"^Layer (\d) .*largest", output, re.MULTILINE)
 
 
-def test_the_default_demo_needs_no_encoding_and_its_archive_opens(tmp_path):
+def test_the_default_demo_needs_no_encoding_and_its_commands_work(command, tmp_path, monkeypatch):
     offline = {"CONTEXT_COMPRESSION_OFFLINE": "1", "TIKTOKEN_CACHE_DIR": str(tmp_path / "none")}
     arguments = [sys.executable, "-m", "context_compression.cli", "demo", "--workspace", "my work"]
     output = subprocess.check_output(arguments, text=True, cwd=tmp_path, env=os.environ | offline)
@@ -63,8 +63,13 @@ def test_the_default_demo_needs_no_encoding_and_its_archive_opens(tmp_path):
     assert "scripted" in output
     assert "estimates" in output
     assert "Read back from storage" in output
-    archive = json.loads(subprocess.check_output(shlex.split(output.splitlines()[-1])))
-    assert archive["original_messages"][0]["content"].startswith("Survey")
+    monkeypatch.chdir(tmp_path)
+    lines = re.findall(r"^  context-compression (sessions .*)", output, re.MULTILINE)
+    show, view, export = (command(*shlex.split(line)) for line in lines)
+    assert "layer 3 summary" in show.stdout
+    assert view.exit_code == 0
+    assert (tmp_path / "session.html").exists()
+    assert json.loads(export.stdout)[0]["data"]["content"].startswith("Survey")
 
 
 def test_the_line_read_back_is_the_files_own(command, sources):

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from context_compression.cli import sessions
 from context_compression.cli.bench import bench
 from context_compression.cli.demo import demo
 
@@ -17,6 +18,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(bench)
+app.add_typer(sessions.app, name="sessions")
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 import os
 import shlex
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 from tempfile import mkdtemp
@@ -24,6 +23,7 @@ from context_compression.cli.output import (
     stop_on,
 )
 from context_compression.replay.results import LAYERS
+from context_compression.sessions.log import listed_sessions
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -35,6 +35,11 @@ _EFFECTS = {
     "offload": "a large result became a preview and a path",
     "truncate": "old writes and results became pointers",
     "summary": "the history went to an archive",
+}
+_NEXT_STEPS = {
+    "Each step's tokens and cost:": ("show",),
+    "Every request, in a page for your browser:": ("view", "--out", "session.html"),
+    "The original messages, from the archive:": ("export",),
 }
 
 
@@ -116,8 +121,7 @@ def _print_layers(survey: "Survey") -> None:
 
 
 def _print_evidence(survey: "Survey", workspace: "Workspace") -> None:
-    archives = [edit.event["archive"] for edit in survey.edits if edit.layer == "summary"]
-    if archives and survey.summary:
+    if survey.summary and any(edit.layer == "summary" for edit in survey.edits):
         _heading("The summary that replaced the history")
         say(survey.summary)
     if survey.recalled:
@@ -125,17 +129,21 @@ def _print_evidence(survey: "Survey", workspace: "Workspace") -> None:
         _heading("Read back from storage")
         say(f"recall_read({', '.join(f'{key}={value!r}' for key, value in arguments.items())})", "dim")
         say(result)
-    root = Path(workspace.location)
-    if not root.is_dir():
+    if not workspace.location.startswith("memory://"):
+        _print_next_steps(workspace, survey.thread_id)
+
+
+def _print_next_steps(workspace: "Workspace", thread_id: str) -> None:
+    area = workspace.for_thread(thread_id).area
+    session = next((listed.id for listed in listed_sessions(workspace) if listed.workspace.area == area), None)
+    if session is None:  # the log could not be written, and a warning has said so
         return
-    _heading("On disk")
-    say(f"Workspace: {root}")
-    if archives:
-        area = workspace.for_thread(survey.thread_id).area
-        file = root / ".cache" / "threads" / area / archives[-1].removeprefix("/workspace/.cache/")
-        quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        say("Open the archive of the original messages with:")
-        say(f"  {quote([sys.executable, '-m', 'json.tool', str(file)])}", "bold")
+    _heading("See what the agent saw")
+    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    for purpose, (command, *options) in _NEXT_STEPS.items():
+        say(purpose)
+        words = ["context-compression", "sessions", command, session, *options, "--workspace", workspace.location]
+        say(f"  {quote(words)}", "bold")
 
 
 def _heading(title: str) -> None:

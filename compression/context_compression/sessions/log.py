@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from context_compression.errors import ArchiveError
-from context_compression.sessions.events import EVENT_FORMAT, EVENTS, log_path
-from context_compression.sessions.formats import NewerFormatError, check_format, read_stored
+from context_compression.sessions.events import EVENTS, log_path, parse_event
+from context_compression.sessions.formats import NewerFormatError, read_stored
 from workspace_fs import Workspace
 
 
@@ -50,6 +49,8 @@ class Step:
     schema_tokens: int
     uncompressed: int
     exact: bool
+    length: int
+    """How many messages the history had."""
     head: str
     reply: str | None
     cut: str | None
@@ -70,19 +71,20 @@ class SessionLog:
         self.edits: list[dict[str, Any]] = []
         self.faults: list[dict[str, Any]] = []
         self.unreadable_lines = 0
+        self.started: float | None = None
         self._edits_in_steps = 0
         self._offloaded_tokens: dict[str, int] = {}
         for line in filter(str.strip, read_stored(workspace, log_path(session)).lstrip("\ufeff").split("\n")):
             try:
-                self._add(check_format(json.loads(line), EVENT_FORMAT, log_path(session)))
+                self._add(parse_event(line, session))
             except NewerFormatError:
                 raise
-            except (ArchiveError, ValueError, KeyError, TypeError, IndexError, RecursionError):
+            except (ArchiveError, ValueError, IndexError, RecursionError):
                 self.unreadable_lines += 1  # torn by a crash, or being written right now
 
     @property
     def tokens_saved(self) -> int:
-        return sum(max(step.uncompressed - step.tokens, 0) for step in self.steps)
+        return sum(max(step.uncompressed - step.tokens, 0) for step in self.steps if not step.error)
 
     @property
     def compressions(self) -> Counter[str]:
@@ -92,6 +94,14 @@ class SessionLog:
     def head(self) -> str:
         """The end of the branch that was run last."""
         return (self.steps[-1].reply or self.steps[-1].head) if self.steps else ""
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether records that others depend on are missing."""
+        return any(node.index and node.parent not in self.nodes for node in self.nodes.values()) or any(
+            step.prompt not in self.prompts or (step.length and (step.reply or step.head) not in self.nodes)
+            for step in self.steps
+        )
 
     def path(self, head: str, start: int = 0) -> list[Node]:
         """The messages from index `start` up to and with `head`, as far back as they were logged."""
@@ -103,6 +113,7 @@ class SessionLog:
         return nodes[::-1]
 
     def _add(self, record: dict[str, Any]) -> None:
+        self.started = self.started or record["time"]
         match record["type"]:
             case "messages":
                 self._add_messages(record)
@@ -113,7 +124,7 @@ class SessionLog:
             case "edit":
                 if "call" in record:
                     self._offloaded_tokens[record["paths"][0]] = record["tokens_before"]
-                self.edits.append({**record, "layer": record["layer"], "step": len(self.steps) + 1})
+                self.edits.append({**record, "step": len(self.steps) + 1})
             case "fault":
                 self.faults.append({**record, "step": len(self.steps) + 1})
 
@@ -148,13 +159,13 @@ class SessionLog:
     def _add_call(self, record: dict[str, Any]) -> None:
         head = self.nodes.get(record["head"])
         fixed = record["system_tokens"] + record["schema_tokens"]
-        required = ("time", "model", "window", "tokens", "system_tokens", "schema_tokens", "exact", "head", "prompt")
+        counts = ("window", "tokens", "system_tokens", "schema_tokens", "length")
         step = Step(
             number=len(self.steps) + 1,
             uncompressed=head.uncompressed + fixed if head else record["tokens"],
             edits=self.edits[self._edits_in_steps :],
-            **{name: record[name] for name in required},
-            **{name: record.get(name) for name in ("agent", "reply", "cut", "usage", "error")},
+            **{name: record[name] for name in ("time", "model", "exact", "head", "prompt", *counts)},
+            **{name: record.setdefault(name, None) for name in ("agent", "reply", "cut", "usage", "error")},
         )
         self.steps.append(step)
         self.thread, self._edits_in_steps = record.get("thread"), len(self.edits)
@@ -183,10 +194,11 @@ def listed_sessions(workspace: Workspace) -> list[Listed]:
 def find_session(workspace: Workspace, name: str) -> SessionLog:
     """The session with this id, or the only one that starts with it, or the `latest`."""
     sessions = listed_sessions(workspace)
-    matches = sessions[:1] if name == "latest" else [listed for listed in sessions if listed.id.startswith(name)]
+    matches = sessions[:1] if name == "latest" else [s for s in sessions if name and s.id.startswith(name)]
     if not matches:
         raise LookupError(f"{workspace.location} has no session{f' that starts with {name!r}' if sessions else 's'}.")
-    if len(matches) > 1:
+    # One id is in two areas when a pruned state was carried to another thread.
+    if len({listed.id for listed in matches}) > 1:
         some = ", ".join(listed.id for listed in matches[:5])
         raise LookupError(f"{name!r} starts {len(matches)} session ids, such as {some}. Give more of it.")
     return SessionLog(matches[0].workspace, matches[0].id)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from context_compression.core.cut import Cut, Edit
+from context_compression.core.cut import Cut, Edit, Ledger
 from context_compression.core.history import History
+from context_compression.core.messages import fingerprint
 from context_compression.core.tokens import TokenCounter
 from context_compression.core.view import View
 from context_compression.errors import ArchiveError
-from context_compression.sessions.archive import read_archive
+from context_compression.sessions.archive import Archive, read_archive
 from context_compression.sessions.codec import decode_message
 from context_compression.sessions.cuts import read_cut
 from context_compression.sessions.formats import read_stored
 from context_compression.sessions.log import Node, SessionLog, Step
 from context_compression.sessions.offloads import with_text_restored
+from context_compression.sessions.references import holder_of
 
 _NOT_COUNTING = TokenCounter(lambda _: 0, exact=False)
 
@@ -45,6 +48,8 @@ class Session:
     def __init__(self, log: SessionLog) -> None:
         self.log, self.workspace = log, log.workspace
         self._cuts: dict[str | None, Cut] = {None: Cut()}
+        self._step_cuts: dict[int, Cut] = {}
+        self._lost_archives: list[ArchiveError] = []
         self._decoded: dict[str, BaseMessage] = {}
 
     def step(self, number: int) -> Step:
@@ -53,9 +58,14 @@ class Session:
         return self.log.steps[number - 1]
 
     def cut(self, step: Step) -> Cut:
-        if step.cut is not None and step.cut not in self._cuts:
-            self._cuts[step.cut] = read_cut(self.workspace, step.cut)
-        return self._cuts[step.cut]
+        if step.number not in self._step_cuts:
+            cut = self._stored_cut(step.cut)
+            self._step_cuts[step.number] = cut if self._suits(cut, step) else _summary_alone(cut)
+        return self._step_cuts[step.number]
+
+    def read(self, path: str) -> str:
+        """A stored text that the session points to."""
+        return read_stored(holder_of(self.workspace, path), path)
 
     def shown(self, step: Step) -> list[Shown]:
         """The messages after the summary, if there is one. This much is known even where their text is not."""
@@ -65,25 +75,29 @@ class Session:
     def message(self, node: Node) -> BaseMessage | None:
         """A message as graph state held it, or None if it was not recorded."""
         if node.record is None:
-            return self._archived.get(node.chain)
+            archive = self._archives.get(node.chain)
+            return archive.messages[node.index - archive.start] if archive else None
         if node.chain not in self._decoded:
-            try:
-                self._decoded[node.chain] = decode_message(node.record)
-            except Exception as error:  # an artifact's own class may raise anything
-                raise ArchiveError(
-                    f"Message {node.index + 1} of session {self.log.id} is corrupt: {error!r}."
-                ) from None
+            name = f"Message {node.index + 1}"
+            message = self._decode(node.record, name)
+            if fingerprint(message, node.parent) != node.chain:
+                raise ArchiveError(f"{name} of session {self.log.id} is corrupt: it does not match its hash.")
+            self._decoded[node.chain] = message
         return self._decoded[node.chain]
+
+    def archive_of(self, node: Node) -> str | None:
+        archive = self._archives.get(node.chain)
+        return archive.path if archive else None
 
     def original(self, node: Node) -> BaseMessage | None:
         """A message as it was before any layer, or None if it was not recorded."""
         message = self.message(node)
         if message is None or node.offloaded is None:
             return message
-        return with_text_restored(message, read_stored(self.workspace, node.offloaded))
+        return with_text_restored(message, self.read(node.offloaded))
 
     def system(self, step: Step) -> list[BaseMessage]:
-        return [decode_message(record) for record in self._prompt(step)["system"]]
+        return [self._decode(record, "The system prompt") for record in self._prompt(step)["system"]]
 
     def tools(self, step: Step) -> list[dict[str, Any]]:
         return list(self._prompt(step)["tools"])
@@ -92,28 +106,58 @@ class Session:
         """Exactly the messages that were sent, the system prompt first."""
         cut = self.cut(step)
         history = History(_NOT_COUNTING, "")
-        start = cut.summary.chain if cut.summary else None
-        nodes = self._complete(step.head, cut.first_shown, start, f"step {step.number}")
+        nodes = self._logged(step.head, cut.first_shown, step.length, f"step {step.number}")
+        self._require_text(nodes, f"step {step.number}")
         history.restart_at(cut.first_shown, nodes[0].parent if nodes else step.head)
         for node in nodes:
-            history.append(self.message(node))  # type: ignore[arg-type]  # `_complete` has checked
+            history.append(self.message(node))  # type: ignore[arg-type]  # checked above
         return self.system(step) + View(history, cut).render()[0]
 
-    def history(self) -> list[BaseMessage]:
-        """The original messages of the branch that was run last."""
-        nodes = self._complete(self.log.head, 0, None, "the history")
-        return [message for node in nodes if (message := self.original(node))]
+    def history(self, *, partial: bool = False) -> list[BaseMessage]:
+        """The originals after the system prompt, on the branch run last. `partial` stops at the first unrecorded."""
+        if not self.log.steps:
+            raise NotRecordedError(f"Session {self.log.id} has logged no model call yet.")
+        last = self.log.steps[-1]
+        nodes = self._logged(self.log.head, 0, last.length + bool(last.reply), "the history")
+        recorded = list(takewhile(lambda node: self.message(node) is not None, nodes))
+        self._require_text(recorded if partial and recorded and not self._lost_archives else nodes, "the history")
+        return [message for node in recorded if (message := self.original(node)) is not None]
 
-    def _complete(self, head: str, start: int, start_chain: str | None, what: str) -> list[Node]:
+    def _logged(self, head: str, start: int, end: int, what: str) -> list[Node]:
         nodes = self.log.path(head, start)
-        if head != start_chain and not (nodes and nodes[0].index == start):
+        if len(nodes) < end - start or (nodes and nodes[0].index != start):
             raise ArchiveError(f"The log of session {self.log.id} has lost some messages of {what}.")
+        return nodes
+
+    def _require_text(self, nodes: list[Node], what: str) -> None:
         if missing := sum(self.message(node) is None for node in nodes):
+            if self._lost_archives and self._was_archived(nodes):
+                raise self._lost_archives[0]
             raise NotRecordedError(
                 f"{missing} of the {len(nodes)} messages of {what} were never archived, so their text was not "
                 'recorded. Run the agent with record="all" to keep every step.'
             )
-        return nodes
+
+    def _was_archived(self, nodes: list[Node]) -> bool:
+        first = next(node for node in nodes if self.message(node) is None)
+        return first.index < self.cut(self.log.steps[-1]).first_shown
+
+    def _decode(self, record: dict[str, Any], name: str) -> BaseMessage:
+        try:
+            return decode_message(record)
+        except Exception as error:  # an artifact's own class may raise anything
+            raise ArchiveError(f"{name} of session {self.log.id} is corrupt: {error!r}.") from None
+
+    def _stored_cut(self, path: str | None) -> Cut:
+        if path is not None and path not in self._cuts:
+            self._cuts[path] = read_cut(holder_of(self.workspace, path), path)
+        return self._cuts[path]
+
+    def _suits(self, cut: Cut, step: Step) -> bool:
+        if step.cut is None or cut.upto == step.length:
+            return step.cut is None or cut.chain == step.head
+        after = self.log.path(step.head, cut.upto)
+        return bool(after) and (after[0].index > cut.upto or after[0].parent == cut.chain)
 
     def _prompt(self, step: Step) -> dict[str, Any]:
         if step.prompt not in self.log.prompts:
@@ -121,10 +165,37 @@ class Session:
         return self.log.prompts[step.prompt]
 
     @cached_property
-    def _archived(self) -> dict[str, BaseMessage]:
-        messages = {}
-        for path in dict.fromkeys(edit["archive"] for edit in self.log.edits if edit.get("archive")):
-            archive = read_archive(self.workspace, path)
+    def _archives(self) -> dict[str, Archive]:
+        """The archive that holds each message. One that is damaged costs only its own messages."""
+        archives: dict[str, Archive] = {}
+        waiting, seen = self._archives_named(), set()
+        while waiting:
+            if (path := waiting.pop()) in seen:
+                continue
+            seen.add(path)
+            try:
+                archive = read_archive(holder_of(self.workspace, path), path)
+            except ArchiveError as error:
+                self._lost_archives.append(error)
+                continue
+            waiting += filter(None, [archive.previous])
             for node in self.log.path(archive.chain, archive.start):
-                messages[node.chain] = archive.messages[node.index - archive.start]
-        return messages
+                archives.setdefault(node.chain, archive)
+        return archives
+
+    def _archives_named(self) -> list[str]:
+        """A summary that was reused from a retry or another session is in a cut, but in no `edit` record."""
+        paths = [edit["archive"] for edit in self.log.edits if edit.get("archive")]
+        edited = {edit.get("cut") for edit in self.log.edits}
+        for path in dict.fromkeys(step.cut for step in self.log.steps if step.cut not in edited):
+            try:
+                if summary := self._stored_cut(path).summary:
+                    paths.append(summary.archive)
+            except ArchiveError as error:
+                self._lost_archives.append(error)
+        return paths
+
+
+def _summary_alone(cut: Cut) -> Cut:
+    """What a pruned state keeps of a cut, when the conversation forks before the cut's edits."""
+    return cut.model_copy(update={"edits": {}, "ledger": cut.ledger if cut.ledger.at is None else Ledger()})

@@ -1,0 +1,71 @@
+"""`sessions export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from context_compression.cli.output import FAILURE, WRONG_CALL, err, say, stop, stop_on, warn
+from context_compression.cli.sessions import common
+from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, SessionId, WorkspaceOption
+
+if TYPE_CHECKING:
+    from langchain_core.messages import BaseMessage
+
+    from context_compression.sessions.reader import Session
+
+
+class Form(StrEnum):
+    langchain = "langchain"
+    openai = "openai"
+    markdown = "markdown"
+
+
+def export(
+    name: SessionId,
+    form: Annotated[Form, typer.Option("--format", help="The first two are JSON.")] = Form.langchain,
+    out: Annotated[Path | None, typer.Option(dir_okay=False, help="Write here [default: print].")] = None,
+    system: Annotated[bool, typer.Option("--system", help="Start with the agent's system prompt.")] = False,
+    partial: Annotated[bool, typer.Option("--partial", help="Stop at the first unrecorded message.")] = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, as is the default.")] = False,
+) -> None:
+    """Write the whole original history, ready to resume an agent from."""
+    if as_json and form is Form.markdown:
+        stop("--json and --format markdown contradict each other", WRONG_CALL)
+    with common.reading(workspace, name) as session:
+        messages = _history(session, partial)
+        prompt = session.system(session.log.steps[-1])
+    if system:
+        messages = prompt + messages
+    elif prompt:
+        err.print("The system prompt is left out, as an agent adds its own. --system includes it.", style="dim")
+    from context_compression.sessions.export import WRITERS
+
+    with stop_on(ValueError, code=FAILURE):  # a block that OpenAI's form has no place for
+        text = WRITERS[form.value](messages)
+    if out:
+        with stop_on(OSError, code=FAILURE):
+            out.touch(mode=0o600)  # as private as the workspace
+            out.write_text(text + "\n", encoding="utf-8", errors="backslashreplace", newline="")
+    elif form is Form.markdown:
+        say(text)
+    else:
+        typer.echo(text)
+
+
+def _history(session: "Session", partial: bool) -> list["BaseMessage"]:
+    from context_compression.core.messages import calls_of
+    from context_compression.sessions.reader import NotRecordedError
+
+    try:
+        messages = session.history()
+    except NotRecordedError as error:
+        messages = session.history(partial=True)
+        if not partial:
+            stop(f"{error} --partial exports the first {len(messages)}.", FAILURE)
+        warn(f"only the first {common.counted(len(messages), 'message')} are exported. {error}")
+    if messages and calls_of(messages[-1]):
+        warn("the history ends in tool calls whose results no model call has seen; they are not in the log")
+    return messages

@@ -1,0 +1,132 @@
+"""`sessions show`."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from context_compression.cli.curve import print_curve
+from context_compression.cli.output import WRONG_CALL, say, stop
+from context_compression.cli.sessions import common
+from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, SessionId, WorkspaceOption
+from context_compression.replay.labels import printable
+from context_compression.replay.results import Call, Curve, Edit, Prices, Share, SummaryCall
+from context_compression.sessions.log import Step
+from context_compression.sessions.overview import overview, timestamp
+
+if TYPE_CHECKING:
+    from context_compression.sessions.reader import Session
+
+_ROW = "{:>5}  {:>8}  {:>8}  {:>8}  {:>8}  {}"
+_BAR = 30
+
+
+def show(
+    name: SessionId,
+    cache_read: Annotated[float, typer.Option(min=0, help="Relative price of a cached token.")] = Prices.cache_read,
+    cache_write: Annotated[float, typer.Option(min=0, help="Relative price of any other.")] = Prices.cache_write,
+    output_price: Annotated[float, typer.Option(min=0, help="Relative price of a summary's output.")] = Prices.output,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a session's token curve, timeline, costs and summaries."""
+    if not math.isfinite(cache_read + cache_write + output_price):
+        stop("prices must be finite numbers", WRONG_CALL)
+    with common.reading(workspace, name) as session:
+        report = _report(session, Prices(cache_read, cache_write, output_price))
+    if as_json:
+        common.print_json(report)
+        return
+    _print_heading(report)
+    if report["timeline"]:
+        _print_curve(report)
+        _print_window(report["timeline"][-1])
+        _print_timeline(report["timeline"])
+    for summary in report["summaries"]:
+        say(f"\nSummary from step {summary['step']}, of the first {summary['messages']} messages", "bold")
+        say(summary["text"])
+
+
+def _report(session: "Session", prices: Prices) -> dict[str, Any]:
+    from context_compression.sessions.anatomy import cached_tokens, composition
+
+    log = session.log
+    timeline = [
+        {**_turn(session, step, cached, prices), "composition": composition(session, step)}
+        for step, cached in zip(log.steps, cached_tokens(session), strict=True)
+    ]
+    summaries: dict[str, dict[str, Any]] = {}
+    for step in log.steps:
+        if summary := session.cut(step).summary:
+            fields = {"step": step.number, "messages": summary.covers, "archive": summary.archive}
+            summaries.setdefault(summary.text, {**fields, "text": summary.text})
+    cost = round(sum(turn["cost"] for turn in timeline), 2)
+    return {**overview(log), "cost": cost, "timeline": timeline, "summaries": list(summaries.values())}
+
+
+def _turn(session: "Session", step: Step, cached: int, prices: Prices) -> dict[str, Any]:
+    cost = 0.0 if step.error else Call(step.tokens, cached, 0, Share(), Share(), Share()).cost(prices)
+    for edit in step.edits:
+        cost += SummaryCall(edit.get("summary_input_tokens") or 0, edit.get("summary_output_tokens") or 0).cost(prices)
+    log = session.log
+    head, reply = log.nodes.get(step.head), log.nodes.get(step.reply or "")
+    before = log.steps[step.number - 2] if step.number > 1 else None
+    return {
+        "step": step.number,
+        "time": timestamp(step.time),
+        "window": step.window,
+        "tokens": step.tokens,
+        "uncompressed_tokens": step.uncompressed,
+        "cached_tokens": cached,
+        "cost": round(cost, 2),
+        "usage": step.usage,
+        "after_user": bool(head and head.role == "user"),
+        "forked": bool(before) and not _continues(session, step, before),
+        "calls": [call["tool"] for call in reply.calls] if reply else [],
+        "error": step.error,
+        "faults": [fault["error"] for fault in log.faults if fault["step"] == step.number],
+        "edits": [
+            {key: edit[key] for key in ("layer", "tokens_before", "tokens_after", "paths")} for edit in step.edits
+        ],
+    }
+
+
+def _continues(session: "Session", step: Step, before: Step | None) -> bool:
+    tip = session.log.nodes.get(before.reply or before.head) if before else None
+    return tip is None or any(node is tip for node in session.log.path(step.head, tip.index)[:1])
+
+
+def _print_heading(report: dict[str, Any]) -> None:
+    say(printable(f"Session {report['id']}, thread {report['thread'] or '-'}, model {report['model'] or '-'}"), "bold")
+    unknown = 'not recorded; it is known once something was archived, or with record="all"'
+    say(f"Goal: {unknown if report['goal'] is None else report['goal']}")
+    say(
+        f"{common.counted(report['steps'], 'step')} from {common.local_time(report['started'])}: "
+        f"{report['tokens']:,} tokens sent{'' if report['exact_tokens'] else ' (estimated)'}, "
+        f"{report['tokens_saved']:,} saved, at the cost of {report['cost']:,.0f} uncached tokens\n"
+    )
+
+
+def _print_curve(report: dict[str, Any]) -> None:
+    turns = report["timeline"]
+    edits = [Edit(turn["step"] - 1, edit) for turn in turns for edit in turn["edits"]]
+    print_curve(Curve(report["id"], [turn["tokens"] for turn in turns], edits, turns[-1]["window"], trigger=0))
+
+
+def _print_window(turn: dict[str, Any]) -> None:
+    say(f"The window at step {turn['step']}: {turn['tokens']:,} of {turn['window']:,} tokens", "bold")
+    for kind, tokens in sorted(turn["composition"].items(), key=lambda item: -item[1]):
+        share = min(tokens / max(turn["tokens"], 1), 1)
+        say(printable(f"  {kind:<24} {tokens:>8,} {share:>4.0%} {'#' * round(share * _BAR)}".rstrip()))
+
+
+def _print_timeline(turns: list[dict[str, Any]]) -> None:
+    say("\n" + _ROW.format("Step", "Time UTC", "Tokens", "Cached", "Cost", "Reply"), "bold")
+    for turn in turns:
+        notes = ["the conversation forks"] * turn["forked"] + ["the user speaks"] * turn["after_user"]
+        for note in (*notes, *map(common.describe_edit, turn["edits"]), *turn["faults"]):
+            say(f"{'':7}{printable(note)}", "yellow")
+        reply = f"failed: {turn['error']}" if turn["error"] else ", ".join(turn["calls"]) or "text"
+        figures = (f"{turn[key]:,.0f}" for key in ("tokens", "cached_tokens", "cost"))
+        row = _ROW.format(turn["step"], turn["time"][11:19], *figures, printable(reply))
+        say(row, "red" if turn["error"] else None)

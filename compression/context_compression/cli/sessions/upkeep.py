@@ -1,0 +1,102 @@
+"""`sessions verify` and `sessions prune`."""
+
+import re
+import sys
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from context_compression.cli.output import FAILURE, WRONG_CALL, say, stop, warn
+from context_compression.cli.sessions import common
+from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption, counted
+from context_compression.replay.labels import printable, short_number
+from context_compression.sessions.overview import timestamp
+
+if TYPE_CHECKING:
+    from context_compression.sessions.retention import Plan
+
+_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+
+
+def verify(workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption = False) -> None:
+    """Check every hash and pointer. Exits with 1 if anything is damaged."""
+    from context_compression.sessions.verify import verify as check
+
+    with common.opened(workspace) as store:
+        verdict = check(store)
+    if not verdict.sessions and not verdict.files:
+        stop(f"{store.location} holds nothing to verify. Name another place with --workspace.", WRONG_CALL)
+    if as_json:
+        common.print_json({"ok": not verdict.damage, **asdict(verdict)})
+    else:
+        for finding in verdict.warnings:
+            warn(f"{finding.area}: {finding.path}: {finding.problem}")
+        for finding in verdict.damage:
+            say(printable(f"{finding.area}: {finding.path}: {finding.problem}"), "red")
+        totals = (
+            counted(verdict.sessions, "session"),
+            counted(verdict.files, "file"),
+            counted(verdict.pointers, "pointer"),
+        )
+        say(f"{', '.join(totals)}: {counted(len(verdict.damage), 'problem') if verdict.damage else 'no damage'}.")
+    if verdict.damage:
+        raise typer.Exit(FAILURE)
+
+
+def prune(
+    older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Idle this long: 90m, 12h, 30d, 2w.")] = None,
+    thread: Annotated[str | None, typer.Option(help="Of this thread id.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")] = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete sessions by age or thread, and the content that only they refer to.
+
+    It shows what would go, and deletes only on confirmation or with --yes.
+    """
+    if older_than is None and thread is None:
+        stop("say what to delete, with --older-than, --thread or both", WRONG_CALL)
+    before = None if older_than is None else time.time() - _seconds(older_than)
+    from context_compression.sessions.retention import plan_prune
+
+    with common.opened(workspace) as store:
+        plan = plan_prune(store, before=before, thread=thread)
+        if not as_json:
+            _print(plan)
+        if plan.files and not yes and not as_json and _confirmed():
+            # A session may have woken up while the question stood.
+            plan, yes = plan_prune(store, before=before, thread=thread, approved=plan), True
+        if yes:
+            plan.carry_out()
+    if as_json:
+        sessions = [{"id": listed.id, "area": listed.workspace.area} for listed in plan.sessions]
+        files = [{"area": area.area, "path": file.path, "bytes": file.size} for area, file in plan.files]
+        common.print_json({"deleted": yes, "sessions": sessions, "files": files, "spared": plan.spared})
+    elif plan.files:
+        say(f"Deleted {_totals(plan)}." if yes else "Nothing was deleted. Add --yes to delete.")
+
+
+def _seconds(age: str) -> float:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhdw])", age.strip())
+    if not match:
+        stop(f"--older-than takes a number and a unit, such as 90m, 12h, 30d or 2w, not {age!r}", WRONG_CALL)
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def _confirmed() -> bool:
+    return sys.stdin.isatty() and typer.confirm("Delete them?")
+
+
+def _print(plan: "Plan") -> None:
+    for listed in plan.sessions:
+        say(printable(f"{listed.id}  {common.local_time(timestamp(listed.modified))}  {listed.workspace.area}"))
+    say(f"To delete: {_totals(plan)}." if plan.files else "Nothing to delete.", "bold")
+    if plan.spared:
+        say(f"Staying: {counted(plan.spared, 'stored file')} that a kept or running session may need.", "dim")
+
+
+def _totals(plan: "Plan") -> str:
+    size = short_number(sum(file.size for _, file in plan.files))
+    return f"{counted(len(plan.sessions), 'session')}, {counted(len(plan.files), 'file')}, {size}B"

@@ -1,0 +1,46 @@
+"""Reading a session from Python."""
+
+from __future__ import annotations
+
+import os
+
+from langchain_core.messages import BaseMessage
+
+from context_compression.sessions.log import find_session
+from context_compression.sessions.reader import Session
+from workspace_fs import Workspace, open_workspace
+
+
+class SessionReader:
+    """A session as it stood when it was opened. Get one from `open_session`."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.id: str = session.log.id
+        self.thread: str | None = session.log.thread
+        self.steps: int = len(session.log.steps)
+        """How many model calls it made, failed ones included."""
+
+    def __repr__(self) -> str:
+        return f"SessionReader(id={self.id!r}, thread={self.thread!r}, steps={self.steps})"
+
+    def request(self, step: int) -> list[BaseMessage]:
+        """The messages that the model was sent at `step`, counted from 1, the system prompt first."""
+        return _copies(self._session.request(self._session.step(step)))
+
+    def history(self, *, partial: bool = False) -> list[BaseMessage]:
+        """The original messages after the system prompt. With `partial`, those before the first unrecorded one."""
+        return _copies(self._session.history(partial=partial))
+
+
+def open_session(workspace: str | os.PathLike[str] | Workspace, id: str = "latest") -> SessionReader:
+    """Open a session by its id, a prefix of it, or "latest". This is the operator's call: it sees every thread.
+
+    Raises `LookupError` for an unknown id or step, and `ArchiveError` for text that is damaged or was not recorded.
+    """
+    return SessionReader(Session(find_session(open_workspace(workspace), id)))
+
+
+def _copies(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """An agent that is given these messages changes them in place."""
+    return [message.model_copy(deep=True) for message in messages]

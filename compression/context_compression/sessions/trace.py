@@ -1,0 +1,121 @@
+"""Following a string through a session: where it came in, when it left the context, and where it is now."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from context_compression.core.text import one_line
+from context_compression.sessions.changes import shown_text, summary_text
+from context_compression.sessions.log import Node, Step
+from context_compression.sessions.plain import label, plain_text
+from context_compression.sessions.reader import Session
+
+_CONTEXT_CHARS = 60
+
+
+@dataclass(frozen=True)
+class Match:
+    """A message that held the string."""
+
+    subject: str
+    excerpt: str
+    entered: int
+    """The step that it was first sent to, or was the reply of."""
+    left: int | None = None
+    """The first step whose request had lost it from this message. None if it never did."""
+    layer: str | None = None
+    path: str | None = None
+    """Where it is stored."""
+    last_branch: bool = True
+
+
+@dataclass(frozen=True)
+class Trace:
+    matches: list[Match]
+    visible_in: list[str]
+    """The parts of the last request that are known to hold the string."""
+    unsearched: int
+    """How many messages were not recorded, or only in part."""
+
+
+def trace(session: Session, text: str, *, ignore_case: bool = False) -> Trace:
+    if not text:
+        raise ValueError("The text to look for is empty.")
+    search = _Search(session, re.compile(re.escape(text), re.IGNORECASE if ignore_case else 0))
+    matches = sorted(search.matches(), key=lambda match: match.entered)
+    unsearched = sum(session.message(node) is None for node in session.log.nodes.values())
+    return Trace(matches, search.visible_in(session.log.steps[-1]) if session.log.steps else [], unsearched)
+
+
+class _Search:
+    def __init__(self, session: Session, pattern: re.Pattern[str]) -> None:
+        self.session, self.pattern = session, pattern
+
+    def matches(self) -> Iterator[Match]:
+        """Each message is followed along the latest branch that has it."""
+        log = self.session.log
+        seen: set[str] = set()
+        for tip in reversed(log.steps):
+            if (tip.reply or tip.head) in seen:
+                continue
+            branch = {node.chain: node for node in log.path(tip.reply or tip.head)}
+            steps = [step for step in log.steps if step.head in branch]
+            cuts = [step for at, step in enumerate(steps) if step.cut and (not at or step.cut != steps[at - 1].cut)]
+            for chain, node in branch.items():
+                if chain not in seen and (match := self._follow(node, [s for s in cuts if s.length > node.index])):
+                    yield replace(match, last_branch=tip is log.steps[-1])
+            seen.update(branch)
+
+    def visible_in(self, step: Step) -> list[str]:
+        session, cut = self.session, self.session.cut(step)
+        parts = [
+            ("the system prompt", "\n".join(map(plain_text, session.system(step)))),
+            ("the summary", summary_text(cut)),
+            ("the names", cut.ledger.text),
+            *((label(shown.node), shown_text(session, shown.node, shown.edit)) for shown in session.shown(step)),
+        ]
+        return [name for name, text in parts if self._in(text)]
+
+    def _follow(self, node: Node, cuts: list[Step]) -> Match | None:
+        path, found = next(((path, hit) for path, text in self._texts(node, cuts) if (hit := self._in(text))), _NOTHING)
+        if found is None:
+            return None
+        around = found.string[max(found.start() - _CONTEXT_CHARS, 0) : found.end() + _CONTEXT_CHARS]
+        match = Match(label(node), one_line(around, 4 * _CONTEXT_CHARS), node.step)
+        if path and path == node.offloaded and not self._in(shown_text(self.session, node, None)):
+            return replace(match, left=node.step, layer="offload", path=path)
+        step = next((step for step in cuts if not self._keeps(step, node)), None)
+        if step is None:
+            return match
+        stored = path or self.session.archive_of(node)
+        return replace(match, left=step.number, layer=self._layer(step, node), path=stored)
+
+    def _texts(self, node: Node, cuts: list[Step]) -> Iterator[tuple[str | None, str]]:
+        """The files that a message's parts went to, then the message."""
+        edits = filter(None, (self.session.cut(step).edits.get(node.index) for step in cuts))
+        for path in dict.fromkeys([node.offloaded, *(path for edit in edits for path in edit.paths)]):
+            if path:
+                yield path, self.session.read(path)
+        if (message := self.session.original(node)) is not None:
+            yield None, plain_text(message)
+
+    def _keeps(self, step: Step, node: Node) -> bool:
+        cut = self.session.cut(step)
+        if node.index < cut.first_shown:
+            return bool(self._in(summary_text(cut)))
+        edit = cut.edits.get(node.index)
+        return edit is None or bool(self._in(shown_text(self.session, node, edit)))
+
+    def _layer(self, step: Step, node: Node) -> str:
+        if node.index < self.session.cut(step).first_shown:
+            return "summary"
+        edits = (edit for edit in reversed(self.session.log.edits) if edit["step"] <= step.number)
+        return next((edit["layer"] for edit in edits if node.index in edit["indices"]), "truncate")
+
+    def _in(self, text: str | None) -> re.Match[str] | None:
+        return self.pattern.search(text or "")
+
+
+_NOTHING = (None, None)
