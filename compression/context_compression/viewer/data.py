@@ -10,6 +10,7 @@ from context_compression.sessions.anatomy import cached_tokens, composition
 from context_compression.sessions.archive import read_archive
 from context_compression.sessions.log import SessionLog, Step
 from context_compression.sessions.reader import Session
+from context_compression.sessions.references import holder_of
 from context_compression.viewer.requests import ROOT, RequestTree
 from context_compression.viewer.stored import stored_files
 
@@ -67,7 +68,7 @@ def _step(session: Session, tree: RequestTree, step: Step) -> dict[str, Any]:
 def _lost_archives(log: SessionLog) -> Iterator[str]:
     for path in dict.fromkeys(edit["archive"] for edit in log.edits if edit.get("archive")):
         try:
-            read_archive(log.workspace, path)
+            read_archive(holder_of(log.workspace, path), path)
         except ArchiveError as error:
             yield str(error)
 
