@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 from workspace_fs.errors import WorkspaceError
+from workspace_fs.search.query import Hit
 from workspace_fs.workspace import Workspace, open_workspace
 
-__all__ = ["Workspace", "WorkspaceError", "file_tools", "open_workspace"]
+__all__ = ["Hit", "Workspace", "WorkspaceError", "file_tools", "open_workspace"]
 
 if TYPE_CHECKING:
     from workspace_fs.tools import file_tools

@@ -1,11 +1,13 @@
 """Text files under `/workspace`, with a cache that is private to each thread."""
 
 import builtins
+import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from workspace_fs.errors import BadPathError, CorruptFileError, MissingFileError, WorkspaceError
 from workspace_fs.paths import (
@@ -19,13 +21,19 @@ from workspace_fs.paths import (
     looks_like_cache,
     normalise,
 )
+from workspace_fs.search.embedder import Embedder, Embeddings
+from workspace_fs.search.index import EVENTS, STORED_TEXT_FOLDERS, Index
+from workspace_fs.search.query import Action, Hit, Moment, Query
 from workspace_fs.stores.base import Entry, Store
 from workspace_fs.stores.disk import DiskStore
 from workspace_fs.stores.memory import MemoryStore
+from workspace_fs.stores.servers import open_server
 
 _SHARED = "shared"  # no thread's area has this name: theirs end in a hash
 _THREADS = f"{CACHE_NAME}/threads"
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.:_-]+)://")
+
+logger = logging.getLogger("workspace_fs")
 
 
 class FileInfo(NamedTuple):
@@ -41,8 +49,11 @@ class Workspace:
     threads. Every fault is a `WorkspaceError`.
     """
 
-    def __init__(self, store: Store, area: str = _SHARED, *, private_files: bool = False) -> None:
+    def __init__(
+        self, store: Store, area: str = _SHARED, *, private_files: bool = False, embedder: Embedder | None = None
+    ) -> None:
         self._store = store
+        self._embedder = embedder
         self._area = area
         self._private_files = private_files
 
@@ -67,13 +78,13 @@ class Workspace:
     def for_thread(self, thread_id: object | None, *, private_files: bool = False) -> "Workspace":
         """A thread's view. With `private_files`, its project files are kept in its area too."""
         area = _SHARED if thread_id is None else content_name(str(thread_id), str(thread_id))
-        return Workspace(self._store, area, private_files=private_files)
+        return Workspace(self._store, area, private_files=private_files, embedder=self._embedder)
 
     def areas(self) -> list["Workspace"]:
         """A view of every area that holds data. For operators: it crosses the thread boundary."""
         with self._faults("list", CACHE):
             names = sorted(entry.name for entry in self._store.scan(_THREADS) if entry.is_folder)
-        views = (Workspace(self._store, name) for name in [_SHARED, *names])
+        views = (Workspace(self._store, name, embedder=self._embedder) for name in [_SHARED, *names])
         return [view for view in views if any(view._walk(CACHE))]
 
     def read(self, path: str) -> str:
@@ -137,6 +148,34 @@ class Workspace:
         key = self._file_key(path)
         with self._faults("delete", path):
             self._store.delete(key)
+        if path.rpartition("/")[0] in (*STORED_TEXT_FOLDERS, EVENTS):
+            self._unindex(path)
+
+    def search(
+        self,
+        query: str = "",
+        *,
+        path: str | None = None,
+        tool: str | None = None,
+        action: Action | None = None,
+        role: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        related_to: str | None = None,
+        within: Collection[str] | None = None,
+        limit: int = 10,
+    ) -> builtins.list[Hit]:
+        """This area's stored text that best fits `query`. With no query, its actions, newest first.
+
+        `path` is a project file or folder that a tool call named, and `within` are stored files. A time is a
+        `datetime`, or a `timedelta` before now. See docs/search.md.
+        """
+        from workspace_fs.search.engine import search
+
+        return search(self, Query(query, path, tool, action, role, since, until, related_to, within, limit))
+
+    async def asearch(self, query: str = "", **filters: Any) -> builtins.list[Hit]:
+        return await self._store.run(partial(self.search, query, **filters))
 
     async def aread(self, path: str) -> str:
         return await self._store.run(self.read, path)
@@ -158,6 +197,20 @@ class Workspace:
     def _stat(self, path: str) -> Entry | None:
         with self._faults("look for", path):
             return self._store.stat(self._key(path))
+
+    def _stamp(self, folder: str) -> str | None:
+        with self._faults("list", folder):
+            return self._store.stamp(self._key(folder))
+
+    def _index(self) -> Index | None:
+        return self._store.index(self._key(CACHE))
+
+    def _unindex(self, path: str) -> None:
+        try:
+            if index := self._index():
+                index.drop([path])
+        except (OSError, WorkspaceError) as error:
+            logger.warning("The search index may hold the text of %s until the next search: %s", path, error)
 
     def _scan(self, folder: str) -> builtins.list[Entry]:
         with self._faults("list", folder):
@@ -197,16 +250,29 @@ class Workspace:
             raise type(error)(f"Cannot {action} {path} in {self.location}: {error}.") from None
 
 
-def open_workspace(location: str | os.PathLike[str] | Workspace) -> Workspace:
-    """Open a folder, a `file://` URL or a new `memory://` store. Nothing is created until a write."""
-    if isinstance(location, Workspace):
-        return location
+def open_workspace(
+    location: str | os.PathLike[str] | Workspace, *, embeddings: Embeddings | Literal["local"] | None = None
+) -> Workspace:
+    """Open a folder, or a `file`, `postgresql`, `seekdb` or `memory` URL. Nothing is created until a write.
+
+    With `embeddings`, any LangChain `Embeddings` or "local", search also goes by meaning.
+    """
+    workspace = location if isinstance(location, Workspace) else _open(location)
+    if embeddings is None:
+        return workspace
+    store, area, private_files = workspace._store, workspace._area, workspace._private_files
+    return Workspace(store, area, private_files=private_files, embedder=Embedder(embeddings))
+
+
+def _open(location: str | os.PathLike[str]) -> Workspace:
     if not isinstance(location, str | os.PathLike):
         raise TypeError(f"A workspace is a path, a URL or a Workspace, not {type(location).__name__}.")
     text = os.fspath(location)
     if text == "memory://":
         return Workspace(MemoryStore())
     if url := _URL.match(text):
+        if store := open_server(url[1].lower(), text):
+            return Workspace(store)
         text = _path_of_url(url[1].lower(), text[url.end() :])
     if not text or "\0" in text:
         raise BadPathError("The workspace's folder name is empty or has a NUL. The current folder is '.'.")
@@ -218,7 +284,8 @@ def _path_of_url(scheme: str, rest: str) -> str:
     host, slash, path = rest.partition("/")
     if scheme != "file" or host not in ("", "localhost"):
         raise WorkspaceError(
-            f"Cannot open this {scheme}:// workspace. Use a folder, file:///absolute/path or just memory://."
+            f"Cannot open this {scheme}:// workspace. Use a folder, file:///absolute/path, postgresql://, seekdb:// "
+            "or just memory://."
         )
     from urllib.request import url2pathname  # slow to import
 

@@ -7,7 +7,9 @@ import typer
 
 from context_compression.cli import sessions
 from context_compression.cli.bench import bench
+from context_compression.cli.copy import copy
 from context_compression.cli.demo import demo
+from context_compression.cli.search import search
 
 app = typer.Typer(
     help="Keeps LangChain agents inside their context window, losing nothing.",
@@ -18,6 +20,8 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(bench)
+app.command()(copy)
+app.command()(search)
 app.add_typer(sessions.app, name="sessions")
 
 

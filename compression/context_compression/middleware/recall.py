@@ -1,30 +1,41 @@
 """The model's way back to what left its context: `recall_read` and `recall_search`."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any, Literal
 
 from langchain.tools import ToolRuntime
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from pydantic.json_schema import SkipJsonSchema
 
 from context_compression.core.messages import mark_of
 from context_compression.errors import ArchiveError
 from context_compression.middleware.conversation import Conversations
 from context_compression.middleware.encoding import load_counter
 from context_compression.middleware.tool_state import messages_in, session_of
-from context_compression.sessions.archive import ARCHIVES, read_archive
+from context_compression.sessions.archive import ARCHIVES, read_archive, read_transcript
 from context_compression.sessions.cuts import has_cut_mark, marked_cut, read_cut
 from context_compression.sessions.offloads import offloaded_to
 from context_compression.sessions.opening import read_opening
 from workspace_fs import Workspace, WorkspaceError
 from workspace_fs.paging import find_excerpts, printable, read_page
 from workspace_fs.paths import CACHE, STORED_TEXT_DIRS, is_stored_text, normalise
+from workspace_fs.search.engine import search
+from workspace_fs.search.excerpts import narrowed, origin
+from workspace_fs.search.query import Hit, Query
 from workspace_fs.threads import current_thread_id
 
 _LARGEST_OUTPUT = 4_000
 _MOST_HITS = 12
 _HITS_PER_FILE = 4
 _LONGEST_QUERY = 500
+_MOST_MINUTES = 100_000_000
+
+_Unset = SkipJsonSchema[None]  # models do send null, but saying so would cost tokens on every request
 
 
 class RecallTool(StructuredTool):
@@ -41,10 +52,22 @@ class Recall:
             starting `start_char` characters into that line."""
             return self._read(path, offset, limit, start_char)
 
-        def recall_search(query: str, runtime: ToolRuntime[Any, Any], path: str | None = None) -> str:
-            """Find text that has left your context: offloaded results, old inputs, archived messages.
-            Give `path` to search one stored file."""
-            return self._search(query, path, runtime.state)
+        def recall_search(
+            runtime: ToolRuntime[Any, Any],
+            query: str | _Unset = "",
+            path: str | _Unset = None,
+            tool: str | _Unset = None,
+            action: Literal["read", "changed"] | _Unset = None,
+            last_minutes: float | _Unset = None,
+            related_to: str | _Unset = None,
+        ) -> str:
+            """Find text that left your context, by keywords or exact text. With no query, list your tool calls,
+            newest first. `path`, `related_to`: a stored file, or a project file or folder."""
+            if last_minutes and not 0 < last_minutes < _MOST_MINUTES:
+                raise ToolException(f"Give last_minutes between 0 and {_MOST_MINUTES:,}.")
+            since = timedelta(minutes=last_minutes) if last_minutes else None
+            asked = Query(query or "", path or None, tool or None, action, since=since, related_to=related_to or None)
+            return self._search(asked, runtime.state)
 
         return [
             RecallTool.from_function(tool, description=" ".join((tool.__doc__ or "").split()), handle_tool_error=True)
@@ -75,53 +98,79 @@ class Recall:
                 printable(f"{path[:200]!r} is not stored text. Use a {CACHE}/ path that you were shown.")
             )
         path, area = normalise(path), self._area
-        try:
+        with self._as_tool_errors():
             if not area.exists(path):
                 raise ToolException(
                     f"{path} is not in this conversation's workspace. Check the path; if it is right, the stored "
                     "copy is gone, so run the original tool again."
                 )
-            return read_archive(area, path).as_text() if path.startswith(ARCHIVES) else area.read(path)
+            return read_transcript(area, path) if path.startswith(ARCHIVES) else area.read(path)
+
+    def _search(self, query: Query, state: Any) -> str:
+        if len(query.text) > _LONGEST_QUERY:
+            raise ToolException(f"Give a query of 1 to {_LONGEST_QUERY} characters.")
+        with self._as_tool_errors():
+            query = self._confined(query, state)
+            entries = self._entries(query)
+        if not entries:
+            return "Nothing stored matches that. Try other words, a single exact name or fewer filters."
+        counter, tokens = load_counter(), self._output_tokens
+        shown = counter.within(entries, tokens - 40) or [counter.head(entries[0], tokens)]
+        return "\n\n".join([*shown, "[Read on with recall_read. For further matches, narrow the query or filter.]"])
+
+    def _confined(self, query: Query, state: Any) -> Query:
+        """Runs with no thread id share an area, so they get only what they point to, and their own actions."""
+        area = self._area
+        if area.is_shared:
+            own = list(dict.fromkeys(self._pointed_to(state, area)))
+            query = query._replace(within=own, session=session_of(state, None, area) or "")
+        if query.path and CACHE in query.path:
+            self._open(query.path)  # says why, if it cannot be opened
+            query = query._replace(path=None, within=[normalise(query.path)])
+        return query
+
+    def _entries(self, query: Query) -> list[str]:
+        per_file = _MOST_HITS if query.within and len(query.within) == 1 else _HITS_PER_FILE
+        hits = search(self._area, query._replace(limit=_MOST_HITS * 2))
+        literal = query.text.strip().lower()
+        is_filtered = query.path or query.tool or query.action or query.since or query.related_to
+        entries: dict[object, str] = {}
+        # The index knows words. Part of a word, punctuation, or text across two chunks takes a scan.
+        if literal and not is_filtered and not any(literal in hit.text.lower() for hit in hits):
+            entries.update(islice(self._scan(query, per_file), _MOST_HITS))
+        shown: Counter[object] = Counter()
+        for hit in (narrowed(hit, query.text) for hit in hits):
+            shown[hit.path, hit.message] += 1
+            if not literal or shown[hit.path, hit.message] <= per_file:
+                entries.setdefault(hit.text if literal else len(entries), _entry(hit))
+        return list(entries.values())[:_MOST_HITS]
+
+    def _scan(self, query: Query, per_file: int) -> Iterator[tuple[str, str]]:
+        seen = set()
+        for file, text in self._readable(self._all_paths() if query.within is None else query.within):
+            for found in find_excerpts(text, query.text, limit=per_file):
+                if found.text not in seen:
+                    seen.add(found.text)
+                    yield found.text, f"{file} offset={found.offset} start_char={found.start_char}\n{found.text}"
+
+    @contextmanager
+    def _as_tool_errors(self) -> Iterator[None]:
+        try:
+            yield
         except (WorkspaceError, ArchiveError) as error:
             # The model has no business knowing where the workspace is.
-            raise ToolException(str(error).replace(area.location, "the workspace")) from None
+            raise ToolException(str(error).replace(self._area.location, "the workspace")) from None
 
-    def _search(self, query: str, path: str | None, state: Any) -> str:
-        if not query.strip() or len(query) > _LONGEST_QUERY:
-            raise ToolException(f"Give a query of 1 to {_LONGEST_QUERY} characters.")
-        texts = [(path, self._open(path))] if path else self._readable(self._own_paths(state))
-        hits: dict[str, str] = {}
-        for file, text in texts:
-            for found in find_excerpts(text, query, limit=_MOST_HITS if path else _HITS_PER_FILE):
-                hits.setdefault(found.text, f"{file} offset={found.offset} start_char={found.start_char}\n{found.text}")
-            if len(hits) >= _MOST_HITS:
-                break
-        if not hits:
-            return "No stored text contains that. Try a shorter phrase or a single exact name."
-        counter, found_hits = load_counter(), list(hits.values())
-        shown = counter.within(found_hits, self._output_tokens - 40) or [
-            counter.head(found_hits[0], self._output_tokens)
-        ]
-        return "\n\n".join(
-            [*shown, "[Read on with recall_read. For further matches, narrow the query or give a path.]"]
-        )
-
-    def _readable(self, paths: list[str]) -> Iterator[tuple[str, str]]:
+    def _readable(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
         for path in paths:
             try:
                 yield path, self._open(path)
             except ToolException:
                 continue  # one lost file must not hide the others
 
-    def _own_paths(self, state: Any) -> list[str]:
-        """Newest first. Runs with no thread id share an area, so they get only what they point to."""
-        area = self._area
-        try:
-            if area.is_shared:
-                return list(dict.fromkeys(self._pointed_to(state, area)))
-            files = [file for folder in STORED_TEXT_DIRS for file in area.list(f"{CACHE}/{folder}")]
-        except (WorkspaceError, ArchiveError) as error:
-            raise ToolException(str(error).replace(area.location, "the workspace")) from None
+    def _all_paths(self) -> list[str]:
+        """Newest first."""
+        files = [file for folder in STORED_TEXT_DIRS for file in self._area.list(f"{CACHE}/{folder}")]
         return [file.path for file in sorted(files, key=lambda file: (file.path.startswith(ARCHIVES), -file.modified))]
 
     def _pointed_to(self, state: Any, area: Workspace) -> Iterator[str]:
@@ -139,6 +188,13 @@ class Recall:
             yield archive
             yield from _offloaded(stored.messages)
             archive = stored.previous
+
+
+def _entry(hit: Hit) -> str:
+    minutes = max(0, round((datetime.now(UTC) - hit.time).total_seconds() / 60))
+    when = f"{hit.time:%Y-%m-%d %H:%M} UTC" + (f", {minutes} min ago" if minutes < 24 * 60 else "")
+    about = ", ".join(filter(None, (when, origin(hit))))
+    return f"{hit.path} offset={hit.offset} start_char={hit.start_char} ({about})\n{hit.text}" if hit.path else about
 
 
 def _offloaded(messages: list[BaseMessage]) -> Iterator[str]:

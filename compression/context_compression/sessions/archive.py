@@ -8,15 +8,16 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from context_compression.core.messages import calls_of, role_of, strings_in, text_of
 from context_compression.errors import ArchiveError
 from context_compression.sessions.codec import decode_message, encode_message
 from context_compression.sessions.formats import dump_record, read_record
 from workspace_fs import Workspace
-from workspace_fs.paths import CACHE, STORED_PATH, content_path
+from workspace_fs.paths import STORED_PATH, content_path
+from workspace_fs.search.chunks import ARCHIVES as ARCHIVES
+from workspace_fs.search.chunks import MALFORMED
+from workspace_fs.search.transcript import transcript
 
 ARCHIVE_FORMAT = 1
-ARCHIVES = f"{CACHE}/session_history/"
 _FIELDS: dict[str, Any] = {"previous": str | None, "start": int, "chain": str, "original_messages": list}
 
 
@@ -29,25 +30,6 @@ class Archive:
     """The hash of the conversation up to its last message."""
     previous: str | None
     messages: list[BaseMessage]
-
-    def as_text(self) -> str:
-        """The messages as a transcript, which pages and searches better than escaped JSON."""
-        lines = [f"Earlier messages are in {self.previous}"] if self.previous else []
-        for number, message in enumerate(self.messages, self.start + 1):
-            lines += [f"--- message {number}: {role_of(message)} ---", text_of(message)]
-            for call in calls_of(message):
-                lines.append(f"call {call.name}")
-                fields = call.args if isinstance(call.args, dict) else {"arguments": call.args}
-                lines += [f"{key}: {_argument_text(value)}" for key, value in fields.items()]
-        return "\n".join(filter(None, lines))
-
-
-def _argument_text(value: object) -> str:
-    texts = list(strings_in(value))
-    if isinstance(value, str):
-        return value
-    # Nested text is shown raw as well, so that a search for it need not know how JSON escapes it.
-    return "\n".join([dump_record(value), *(text for text in texts if "\n" in text or '"' in text)])
 
 
 def write_archive(
@@ -74,6 +56,15 @@ def read_archive(workspace: Workspace, path: str) -> Archive:
     except Exception as error:  # an artifact's own class may raise anything
         raise ArchiveError(f"{path} is corrupt: {error!r}.") from None
     return Archive(path, record["start"], record["chain"], record["previous"], messages)
+
+
+def read_transcript(workspace: Workspace, path: str) -> str:
+    """An archive as the text that `recall_read` pages, and that the positions of search hits count in."""
+    record = _read(workspace, path)
+    try:
+        return transcript(record)
+    except MALFORMED as error:
+        raise ArchiveError(f"{path} is corrupt: {error!r}.") from None
 
 
 def check_archived(workspace: Workspace, path: str, messages: Sequence[BaseMessage]) -> None:

@@ -1,0 +1,90 @@
+"""Recall on LoCoMo: the share of a question's evidence turns that search returns within 2,000 tokens.
+
+    python -m benchmarks.locomo locomo10.json.gz [--embeddings]
+
+The data set (Maharana et al., 2024) has a non-commercial licence, and is not part of this repository.
+"""
+
+import argparse
+import gzip
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import mean
+from typing import Any, NamedTuple
+
+import tiktoken
+from langchain_core.messages import AIMessage, HumanMessage
+
+from benchmarks.markdown import table
+from context_compression.sessions.archive import write_archive
+from workspace_fs import Workspace, open_workspace
+from workspace_fs.search import engine
+from workspace_fs.search.query import Query
+
+BUDGET = 2_000
+CATEGORIES = (1, 2, 3, 4)
+HITS = 100  # more than fit
+
+
+class Outcome(NamedTuple):
+    category: int
+    recall: float
+
+
+def store(sample: dict[str, Any], workspace: Workspace) -> list[str]:
+    """Archive a conversation two messages at a time, as a chat would. Returns each message's id."""
+    talk = sample["conversation"]
+    sessions = sorted((key for key in talk if re.fullmatch(r"session_\d+", key)), key=lambda key: int(key[8:]))
+    turns = [turn for session in sessions for turn in talk[session]]
+    messages = [(HumanMessage if turn["speaker"] == talk["speaker_a"] else AIMessage)(_said(turn)) for turn in turns]
+    previous = None
+    for start in range(0, len(messages), 2):
+        previous = write_archive(workspace, messages[start : start + 2], start=start, chain="", previous=previous)
+    return [turn["dia_id"] for turn in turns]
+
+
+def _said(turn: dict[str, Any]) -> str:
+    picture = f" [photo: {turn['blip_caption']}]" if turn.get("blip_caption") else ""
+    return f"{turn['speaker']}: {turn['text']}{picture}"
+
+
+def outcomes(sample: dict[str, Any], workspace: Workspace, ids: list[str]) -> Iterator[Outcome]:
+    """A turn costs all its tokens and one for a line break. Taking stops at the first that does not fit."""
+    encoding = tiktoken.get_encoding("o200k_base")
+    for item in sample["qa"]:
+        evidence = set(re.findall(r"D\d+:\d+", " ".join(item["evidence"]))) & set(ids)
+        if item["category"] not in CATEGORIES or not evidence:
+            continue
+        spent, found = 0, set()
+        for hit in engine.search(workspace, Query(item["question"], limit=HITS), embed_all=True):
+            spent += len(encoding.encode_ordinary(hit.text)) + 1
+            if spent > BUDGET:
+                break
+            found.add(ids[hit.message or 0])
+        yield Outcome(item["category"], len(evidence & found) / len(evidence))
+
+
+def _row(label: str, results: list[Outcome]) -> list[object]:
+    groups = [results, *([result for result in results if result.category == kind] for kind in CATEGORIES)]
+    return [label, len(results), *(f"{mean(r.recall for r in group):.1%}" if group else "-" for group in groups)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, help="locomo10.json, gzipped or not")
+    parser.add_argument("--embeddings", action="store_true", help="fuse with the local model")
+    arguments = parser.parse_args()
+    data = arguments.data.read_bytes()
+    halves: tuple[list[Outcome], list[Outcome]] = [], []
+    for number, sample in enumerate(json.loads(gzip.decompress(data) if arguments.data.suffix == ".gz" else data)):
+        workspace = open_workspace("memory://", embeddings="local" if arguments.embeddings else None)
+        halves[number % 2].extend(outcomes(sample, workspace, store(sample, workspace)))
+    rows = [_row("1, 3, 5, ... (tuned on)", halves[0]), _row("2, 4, 6, ... (held out)", halves[1])]
+    headings = ["Conversations", "Questions", "Recall", *(f"Category {kind}" for kind in CATEGORIES)]
+    print(table(headings, [*rows, _row("All", [*halves[0], *halves[1]])], labels=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""An event log as the index's events: who did what to which file, and which stored text came of it."""
+
+import hashlib
+import json
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from workspace_fs.errors import WorkspaceError
+from workspace_fs.search.chunks import MALFORMED, storable
+from workspace_fs.search.index import Event, Source
+from workspace_fs.search.transcript import call_link
+
+_FORMAT = 1
+_LAST_TIME = 2**35
+
+
+def log_source(path: str, version: str, indexed: str | None, read: Callable[[str], str]) -> Source:
+    """The events that a log has gained since its version was `indexed`.
+
+    The source's version goes on after `version` to say how far the log was read.
+    """
+    lines = read(path).lstrip("\ufeff").split("\n")[:-1]  # the last may be half written
+    done = first_event = 0
+    if indexed:
+        _, count, events_then, opening = indexed.split("|")
+        if opening == _hash(lines[: int(count)]):
+            done, first_event = int(count), int(events_then)
+    reader = _Reader(posixpath.basename(path).removesuffix(".jsonl"), read)
+    events: list[Event] = []
+    for number, line in enumerate(lines):
+        with suppress(*MALFORMED):  # torn by a crash
+            found = reader.add(json.loads(line), is_new=number >= done)
+            events += found if number >= done else ()
+    version = f"{version}|{len(lines)}|{first_event + len(events)}|{_hash(lines)}"
+    return Source(path, version, events=events, first_event=first_event)
+
+
+def _hash(lines: list[str]) -> str:
+    """Tells a log that grew from one that was replaced: lines hold their times."""
+    return hashlib.sha256(ascii([len(lines), lines[:1], lines[-1:]]).encode()).hexdigest()[:16]
+
+
+def _text(value: object) -> str | None:
+    return storable(value) if isinstance(value, str) else None
+
+
+class _Reader:
+    def __init__(self, session: str, read: Callable[[str], str]) -> None:
+        self._session, self._read = session, read
+        self._step = 0
+        self._waiting: list[tuple[int, Any]] = []  # messages, until a call record says whose they are
+        self._seen: set[str] = set()
+        self._calls: dict[str, Event] = {}
+        self._messages: dict[int, tuple[Event, list[Event]]] = {}
+
+    def add(self, record: Any, *, is_new: bool) -> list[Event]:
+        if record["format"] != _FORMAT or not 0 <= record["time"] < _LAST_TIME:
+            return []
+        match record["type"]:
+            case "messages":
+                self._waiting += enumerate(record["messages"], record["start"])
+            case "call":
+                self._step += 1
+                who = _text(record.get("thread")), _text(record.get("agent"))
+                step = Event("", None, record["time"], self._session, self._step, *who)
+                waiting, self._waiting = self._waiting, []
+                return [event for index, item in waiting for event in self._message(step, index, item)]
+            case "edit" if is_new:
+                return list(self._stored(record))
+        return []
+
+    def _message(self, step: Event, index: int, item: Any) -> list[Event]:
+        if item["chain"] in self._seen:
+            return []
+        self._seen.add(item["chain"])
+        link = storable(item.get("id") or item["chain"])
+        # A result counts as part of the call that it answers.
+        message = self._calls.get(item.get("call") or "", step)._replace(link=link)
+        calls = []
+        for position, call in enumerate(item.get("calls", [])):
+            name, subject = call_link(link, position), _text(call.get("path"))
+            what = {"tool": _text(call["tool"]), "action": _text(call.get("action"))}
+            calls.append(Event(name, name, *step[2:7], **what, subject=subject and subject.replace("\\", "/")))
+            if call["id"]:
+                self._calls[call["id"]] = calls[-1]
+        self._messages[index] = message, calls
+        return [message, *calls]
+
+    def _stored(self, edit: Any) -> Iterator[Event]:
+        """Tie each file that an edit stored to the message or call that it came from."""
+        paths = set(edit["paths"]) - {edit.get("archive")}
+        if call := self._calls.get(edit.get("call")):
+            yield from (call._replace(link=storable(path)) for path in paths)
+        if not paths or not edit.get("cut"):
+            return
+        try:
+            changes = json.loads(self._read(edit["cut"])).get("edits", {})
+        except WorkspaceError:
+            return
+        for index in self._messages.keys() & edit["indices"]:
+            change, (message, calls) = changes.get(str(index), {}), self._messages[index]
+            shortened = [(calls[int(at)], json.dumps(args)) for at, args in change.get("args", {}).items()]
+            for path in paths.intersection(change.get("paths", [])):
+                for origin in [call for call, args in shortened if path in args] or [message]:
+                    yield origin._replace(link=storable(path))

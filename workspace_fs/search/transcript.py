@@ -1,0 +1,84 @@
+"""An archive as text, which pages and searches better than escaped JSON. See docs/formats.md for its shape."""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+_TAG = "$python"
+
+
+class Passage(NamedTuple):
+    """Some whole lines of the transcript. Only a heading has no `message`."""
+
+    text: str
+    message: int | None = None
+    role: str | None = None
+    link: str = ""
+
+
+def call_link(message_id: str, position: int) -> str:
+    """Names a tool call. Its own id will not do, as some models repeat theirs."""
+    return f"{message_id}#{position}"
+
+
+def transcript(archive: Mapping[str, Any]) -> str:
+    return "\n".join(passage.text for passage in passages(archive))
+
+
+def passages(archive: Mapping[str, Any]) -> Iterator[Passage]:
+    if archive["previous"]:
+        yield Passage(f"Earlier messages are in {archive['previous']}")
+    for index, stored in enumerate(archive["original_messages"], archive["start"]):
+        role, link = str(stored["role"]), str(stored.get("id") or "")
+        yield Passage(f"--- message {index + 1}: {role} ---")
+        if text := _text(_plain(stored.get("content"))):
+            yield Passage(text, index, role, link)
+        for position, call in enumerate(_plain([*stored.get("tool_calls", []), *stored.get("invalid_tool_calls", [])])):
+            yield Passage(_call_text(call), index, role, call_link(link, position))
+
+
+def _text(content: Any) -> str:
+    blocks = content if isinstance(content, list) else [content]
+    texts = (b.get("text") if isinstance(b, dict) and b.get("type") in _TEXT_BLOCKS else b for b in blocks)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def _call_text(call: Mapping[str, Any]) -> str:
+    args = call.get("args")
+    fields = args if isinstance(args, dict) else {"arguments": args or ""}
+    return "\n".join([f"call {call.get('name') or ''}", *(f"{k}: {_argument_text(v)}" for k, v in fields.items())])
+
+
+def _argument_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    # Nested text is shown raw as well, so that a search for it need not know how JSON escapes it.
+    escaped = (text for text in _strings(value) if "\n" in text or '"' in text)
+    return "\n".join([json.dumps(value, ensure_ascii=False), *escaped])
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _plain(value: Any) -> Any:
+    """A value without the tags that stand for what JSON cannot hold."""
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    match value.get(_TAG):
+        case None:
+            return {key: _plain(item) for key, item in value.items()}
+        case "str":
+            return base64.b64decode(value["value"]).decode("utf-8", "surrogatepass")
+        case "dict":
+            return {str(_plain(key)): _plain(item) for key, item in value["value"]}
+        case _:
+            return _plain(value["value"])
