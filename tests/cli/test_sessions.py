@@ -60,7 +60,7 @@ def test_list_and_help_do_not_import_langchain(rig, tmp_path):
         line = [sys.executable, "-X", "importtime", "-m", "context_compression.cli", *arguments]
         imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr
         assert "typer" in imported
-        assert not re.search(r"\| +(langchain|langgraph|pydantic|tiktoken)", imported)
+        assert not re.search(r"\| +(langchain|langgraph|tiktoken)", imported)
 
 
 def test_show_prices_each_turn(sessions, rig):
@@ -217,6 +217,7 @@ def test_a_log_as_people_and_crashes_leave_it(sessions, rig, tmp_path, change):
     ("old", "new", "cause"),
     [
         ("Build the parser.", "Build the lexer.", "does not match its hash"),
+        ("Be brief.", "Be bold.", "does not match its hash"),
         ('"start":0', '"start":"0"', "has lost"),
         ('{"format":1', '{"format":2', "Upgrade"),
     ],

@@ -10,11 +10,12 @@ from langchain_core.messages import BaseMessage, ToolMessage
 
 from context_compression.core.calls import file_use
 from context_compression.core.history import History
-from context_compression.core.messages import MARK, as_json, calls_of, digest, role_of
+from context_compression.core.messages import MARK, calls_of, role_of
 from context_compression.middleware.models import Schemas
 from context_compression.sessions.codec import encode_message
 from context_compression.sessions.events import EventLog
 from context_compression.sessions.offloads import offloaded_to
+from context_compression.sessions.prompts import prompt_key
 from workspace_fs import Workspace
 
 _PROMPTS_KEPT = 64
@@ -52,7 +53,7 @@ class Journal:
     def call(self, system: Sequence[BaseMessage], schemas: Schemas, *, with_text: bool, **fields: Any) -> None:
         """Log a model call, after whichever messages and prompt the log has not seen."""
         self._messages(with_text)
-        prompt = digest(schemas.key, *(as_json(message.content) for message in system))
+        prompt = prompt_key(system, schemas.key)
         if prompt not in self._prompts:
             self._prompts = {prompt, *(self._prompts if len(self._prompts) < _PROMPTS_KEPT else ())}
             self.log.add("prompt", key=prompt, system=list(map(encode_message, system)), tools=schemas.schemas)

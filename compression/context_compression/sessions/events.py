@@ -66,7 +66,6 @@ def parse_event(line: str, session: str) -> dict[str, Any]:
 
 
 def _check(value: Any, shape: Any) -> None:
-    # Not pydantic, whose import takes longer than listing sessions does.
     kind: Any = type(shape) if isinstance(shape, dict | list) else shape
     if not isinstance(value, kind):
         raise ValueError(f"{value!r:.40} is of the wrong type")

@@ -74,7 +74,8 @@ class SessionLog:
         self.started: float | None = None
         self._edits_in_steps = 0
         self._offloaded_tokens: dict[str, int] = {}
-        for line in filter(str.strip, read_stored(workspace, log_path(session)).lstrip("\ufeff").split("\n")):
+        text = read_stored(workspace, log_path(session)).lstrip("\ufeff")
+        for line in filter(str.strip, text.replace("\r", "\n").split("\n")):
             try:
                 self._add(parse_event(line, session))
             except NewerFormatError:

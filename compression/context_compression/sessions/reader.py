@@ -21,6 +21,7 @@ from context_compression.sessions.cuts import read_cut
 from context_compression.sessions.formats import read_stored
 from context_compression.sessions.log import Node, SessionLog, Step
 from context_compression.sessions.offloads import with_text_restored
+from context_compression.sessions.prompts import matches_key
 from context_compression.sessions.references import holder_of
 
 _NOT_COUNTING = TokenCounter(lambda _: 0, exact=False)
@@ -97,7 +98,11 @@ class Session:
         return with_text_restored(message, self.read(node.offloaded))
 
     def system(self, step: Step) -> list[BaseMessage]:
-        return [self._decode(record, "The system prompt") for record in self._prompt(step)["system"]]
+        prompt = self._prompt(step)
+        system = [self._decode(record, "The system prompt") for record in prompt["system"]]
+        if not matches_key(step.prompt, system, prompt["tools"]):
+            raise ArchiveError(f"A prompt of session {self.log.id} is corrupt: it does not match its hash.")
+        return system
 
     def tools(self, step: Step) -> list[dict[str, Any]]:
         return list(self._prompt(step)["tools"])

@@ -64,6 +64,8 @@ def _check_log(verdict: Verdict, log: SessionLog) -> None:
     _check_pointers(verdict, area, path, named_by(log))
     if log.unreadable_lines:
         verdict.warnings.append(Finding(area.area, path, f"Unreadable lines: {log.unreadable_lines}."))
+    elif log.started is None:
+        verdict.warnings.append(Finding(area.area, path, "The log is empty."))
     if log.has_gaps or (log.unreadable_lines > 1 and not log.steps):
         raise ArchiveError(f"The log of session {log.id} has lost records, so some steps cannot be rebuilt.")
     for node in log.nodes.values():
