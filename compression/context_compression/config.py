@@ -54,6 +54,8 @@ class CompressionConfig(BaseModel):
 
     summary_model: BaseChatModel | str | None = Field(default=None, repr=False)
     """A chat model or "provider:name". Default: the model of the request."""
+    summary_prompt: Annotated[str, Field(min_length=1)] | None = None
+    """Replaces the instructions to the summary model. The earlier notes and the conversation follow it."""
     summary_timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 120.0
     """Seconds to wait for the summary model before a digest made by code is used."""
     summarize_to: Share = 0.30

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 CUT_FORMAT = 1
 
-Layer = Literal["offload", "truncate", "summary", "last_resort"]
+Layer = Literal["offload", "truncate", "summary", "last_resort", "window", "retrieval"]
 FileAction = Literal["created", "changed", "read"]
 
 
@@ -24,6 +24,8 @@ class Edit(_Record):
     """New arguments, by the call's position in the message."""
     without_media: bool = False
     without_thinking: bool = False
+    recalled: str = ""
+    """Archived turns, shown ahead of the message's own text."""
     paths: tuple[str, ...] = ()
     """Where the parts that were taken out are stored."""
     tokens: int = 0
@@ -66,6 +68,8 @@ class Summary(_Record):
     files: tuple[tuple[str, FileAction], ...]
     notes: Notes
     text: str = ""
+    silent: bool = False
+    """A chat's bare window sends nothing in the place of what it has archived."""
 
 
 class NameGroup(_Record):

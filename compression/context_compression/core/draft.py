@@ -77,20 +77,26 @@ class Draft:
         return start
 
     def change(self, index: int, files: Mapping[str, str], *, points_to: str | None = None, **changes: Any) -> None:
-        """Edit one message further, if that makes it smaller."""
+        """Edit one message further, if that makes it smaller or is not about size."""
         before = self.size(index)
         old = self.edits.get(index, Edit())
         paths = tuple(dict.fromkeys([*old.paths, *files, *filter(None, [points_to])]))
         edit = old.model_copy(update={**changes, "paths": paths})
         tokens = count_message(apply_edit(self.history[index], edit), self.counter)
-        if tokens < before or "without_thinking" in changes:
+        if tokens < before or changes.keys() & {"without_thinking", "recalled"}:
             self.edits[index] = edit.model_copy(update={"tokens": tokens})
             self.files.update(files)
             self.tokens += tokens - before
             self._touched[index] = None
 
+    def recall(self, index: int, text: str) -> None:
+        """Show archived `text` with one message, or stop showing any."""
+        if text != self.edits.get(index, Edit()).recalled:
+            self.change(index, {}, recalled=text)
+
     def set_ledger(self, ledger: Ledger) -> None:
         self.tokens += ledger.tokens - self.ledger.tokens
+        self.tokens += MESSAGE_TOKENS * ((ledger.at is not None) - (self.ledger.at is not None))
         self.ledger = ledger
 
     def set_summary(self, summary: Summary) -> None:

@@ -24,6 +24,9 @@ def apply_edit(message: BaseMessage, edit: Edit) -> BaseMessage:
         content = _without_media(content, message)
     if edit.text is not None:
         content = replace_text(content, edit.text)
+    if edit.recalled:
+        block = {"type": "text", "text": edit.recalled}
+        content = f"{edit.recalled}\n\n{content}" if isinstance(content, str) else [block, *content]
     if edit.args and isinstance(message, AIMessage):
         changes = _new_calls(message, edit.args)
         if isinstance(content, list):

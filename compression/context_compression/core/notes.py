@@ -46,9 +46,10 @@ def notes_prompt(
     *,
     tokens: int,
     answer_tokens: int,
+    instructions: str | None = None,
 ) -> str:
     """One plain text of at most about `tokens`: providers refuse tool blocks from a model with no tools."""
-    parts = [_INSTRUCTIONS.format(words=answer_tokens // 2)]
+    parts = [instructions or _INSTRUCTIONS.format(words=answer_tokens // 2)]
     if previous:
         task = counter.head(previous.said[0].text, tokens // 8) if previous.said else ""
         parts.append(f"<task>\n{inert(task)}\n</task>")

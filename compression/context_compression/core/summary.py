@@ -115,6 +115,23 @@ def gather(draft: Draft, boundary: int, archive: str, notes: Notes) -> Summary:
     )
 
 
+def silent_summary(draft: Draft, boundary: int, archive: str) -> Summary:
+    """The record of an archive that nothing stands for. Its heading is only for pruned state."""
+    number = draft.summary.number + 1 if draft.summary else 1
+    return Summary(
+        covers=boundary,
+        chain=draft.history.chain(boundary) or "",
+        archive=archive,
+        number=number,
+        said=(),
+        said_count=0,
+        files=(),
+        notes=Notes(),
+        text=_HEADING.format(number=number, ref=_ref(archive), covers=boundary, archive=archive),
+        silent=True,
+    )
+
+
 def _files(draft: Draft, boundary: int) -> tuple[tuple[str, FileAction], ...]:
     """Each file with the most that was done to it, in the order of last use."""
     files = dict(draft.summary.files) if draft.summary else {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +48,8 @@ class Layers:
     truncate: CompressionConfig | None = None
     summary: CompressionConfig | None = None
     summary_model: Any = None
+    compressor: Callable[..., Compressor] | None = None
+    """Builds a subclass with another policy."""
 
 
 class Compressor:
@@ -119,10 +122,14 @@ class Compressor:
             except ArchiveError as error:
                 conversation.orphan(conversation.stored, error)
 
+    def _draft(self, tokens: int) -> Draft:
+        conversation, layers = self.conversation, self.layers
+        return Draft(conversation.history, conversation.cut, tokens, layers.offload or layers.config, content_path)
+
     def _plan(self, tokens: int) -> Steps[Draft]:
         conversation, layers, budget = self.conversation, self.layers, self.budget
-        draft = Draft(conversation.history, conversation.cut, tokens, layers.offload or layers.config, content_path)
-        if layers.summary and (paid := conversation.reusable_summary()):
+        draft = self._draft(tokens)
+        if layers.summary and (paid := conversation.reusable_summary()) and not paid.silent:
             rules = tuple(rule for item in paid.said for rule in item.rules)
             yield from self._summarize(draft, paid.covers, paid.notes.model_copy(update={"user_rules": rules}))
         if layers.offload:
@@ -173,15 +180,18 @@ class Compressor:
             tokens = min(ledger_tokens(self.budget, draft.config), spare)
             write_ledger(draft, self.conversation.names, max(at, old.at or 0), tokens)
 
-    def _summarize(self, draft: Draft, boundary: int, notes: Notes | None = None) -> Steps[None]:
+    def _archive(self, draft: Draft, boundary: int) -> str:
         history, previous = draft.history, draft.summary
-        archive = write_archive(
+        return write_archive(
             self.conversation.workspace,
             history.between(draft.first, boundary),
             start=draft.first,
             chain=history.chain(boundary) or "",
             previous=previous.archive if previous else None,
         )
+
+    def _summarize(self, draft: Draft, boundary: int, notes: Notes | None = None) -> Steps[None]:
+        archive = self._archive(draft, boundary)
         written = Written(notes) if notes else (yield from self._ask_for_notes(draft, boundary))
         gathered = gather(draft, boundary, archive, written.notes)
         if (paid := self.conversation.reusable_summary()) and paid.covers == boundary:
@@ -211,7 +221,7 @@ class Compressor:
             draft.counter,
             input_tokens=min(wanted, int(window * 0.7)),
             tokens=self.shares.notes,
-            timeout=draft.config.summary_timeout,
+            config=draft.config,
         )
 
     def _last_resort(self, draft: Draft) -> Steps[None]:
@@ -225,7 +235,7 @@ class Compressor:
                 yield from self._summarize(draft, boundary, self._notes_already_paid_for(draft, boundary))
         squeeze.shorten_users_words(draft, budget)
         for _ in range(_REFITS):
-            if draft.summary is None or draft.tokens <= budget.limit:
+            if draft.summary is None or draft.summary.silent or draft.tokens <= budget.limit:
                 break
             draft.set_summary(write_summary(draft, draft.summary, shares))
             shares = shares.halved()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections import OrderedDict
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -18,7 +18,7 @@ from context_compression.core.tokens import TokenCounter
 from context_compression.core.view import View
 from context_compression.errors import ArchiveError
 from context_compression.middleware.journal import Journal
-from context_compression.sessions.archive import check_archived
+from context_compression.sessions.archive import check_archived, read_archive
 from context_compression.sessions.cuts import StoredCut, has_cut_mark, mark_name, marked_cut, read_cut
 from workspace_fs import Workspace, WorkspaceError
 
@@ -45,6 +45,7 @@ class Conversation:
         self.unstored: Summary | None = None
         """A summary that was paid for but is not in use: its files are lost, or could not be written."""
         self.names = NameIndex()
+        self._archives: list[str] = []
         self.correction = Correction()
         self.ceilings: dict[Any, int] = {}
 
@@ -128,6 +129,15 @@ class Conversation:
         history, summary = self.history, self.cut.summary
         if summary:
             check_archived(self.workspace, summary.archive, history.between(history.start, summary.covers))
+
+    def archives(self, latest: str) -> list[str]:
+        """The archives that end at `latest`, oldest first. Only those not met before are opened."""
+        known, new, path = self._archives, [], cast("str | None", latest)
+        while path and path not in known:
+            new.append(path)
+            path = read_archive(self.workspace, path).previous
+        self._archives = known[: known.index(path) + 1 if path else 0] + new[::-1]
+        return self._archives
 
     def orphan(self, stored: StoredCut, cause: object) -> None:
         """Give up a cut whose files cannot be relied on, but not what was paid for."""

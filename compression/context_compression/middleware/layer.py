@@ -112,4 +112,4 @@ def _combine(team: tuple[Layer, ...]) -> Layers:
     common = CompressionConfig().model_copy(update={k: v for options in chosen for k, v in options.items()})
     jobs = {job: common.model_copy(update=own) for layer, own in zip(team, chosen, strict=True) for job in layer._jobs}
     model = next((layer._summary_model for layer in team if layer._summary_model is not None), None)
-    return Layers(common, summary_model=model, **jobs)
+    return Layers(common, jobs.get("offload"), jobs.get("truncate"), jobs.get("summary"), model)

@@ -115,7 +115,8 @@ class ModelCall:
         room, view = self._room(), conversation.view
         if room.budget(config).limit > 0:
             model, runtime = self.request.model, self.request.runtime
-            yield from Compressor(conversation, self.layers, room, self.caches.windows, model, runtime).fit(tokens)
+            build = self.layers.compressor or Compressor
+            yield from build(conversation, self.layers, room, self.caches.windows, model, runtime).fit(tokens)
             if conversation.view is not view:
                 messages, tokens = conversation.view.render()
         # A guess at the provider's count is reason to compress, but only the provider may say no on its account.

@@ -19,6 +19,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
+from context_compression.config import CompressionConfig
 from context_compression.core.cut import Notes, Summary
 from context_compression.core.messages import MARK, text_of
 from context_compression.core.notes import UnusableNotesError, digest_notes, notes_prompt, read_notes
@@ -53,13 +54,15 @@ def write_notes(
     *,
     input_tokens: int,
     tokens: int,
-    timeout: float,
+    config: CompressionConfig,
 ) -> Steps[Written]:
     spent = answered = 0
     for _ in range(_ATTEMPTS):
-        prompt = notes_prompt(messages, previous, counter, tokens=input_tokens, answer_tokens=tokens)
+        prompt = notes_prompt(
+            messages, previous, counter, tokens=input_tokens, answer_tokens=tokens, instructions=config.summary_prompt
+        )
         try:
-            answer = yield from ask_quietly(model, prompt, timeout)
+            answer = yield from ask_quietly(model, prompt, config.summary_timeout)
             spent, answered = counter(prompt), counter(answer)
             return Written(read_notes(answer, prompt, counter, tokens), None, spent, answered)
         except GraphBubbleUp:
