@@ -18,7 +18,17 @@ def memory():
     return open_workspace("memory://")
 
 
-@pytest.fixture(params=["disk", "memory"])
+@pytest.fixture
+def postgres(postgres_url):
+    return open_workspace(postgres_url)
+
+
+@pytest.fixture
+def seekdb(seekdb_url):
+    return open_workspace(seekdb_url)
+
+
+@pytest.fixture(params=["disk", "memory", "postgres", "seekdb"])
 def workspace(request):
     """An empty workspace on each store. A new store joins by adding its fixture's name."""
     return request.getfixturevalue(request.param)

@@ -155,7 +155,8 @@ class SqlIndex(Index):
         if scope != Scope():
             query += f" WHERE digest IN (SELECT p.digest FROM {_JOINED} WHERE p.area = %s AND {where})"
             arguments = [*arguments, self._area, *values]
-        scores = dict(self._select(f"{query} ORDER BY score DESC, digest LIMIT %s", *arguments, limit))
+        best = self._select(f"{query} ORDER BY score DESC, digest LIMIT %s", *arguments, limit)
+        scores: dict[str, float] = dict(best)
         if not scores:
             return []
         query = f"{_ROWS} AND p.digest {self._database.any_of} AND {where}"

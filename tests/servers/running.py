@@ -1,0 +1,129 @@
+"""Real database servers for tests. Neither can be reached from another machine."""
+
+import itertools
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from workspace_fs import open_workspace
+
+PASSWORD = "s3cr3t-hunter2"
+_numbers = itertools.count()
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class PostgresServer:
+    """`url` is a superuser's, with a password."""
+
+    def __init__(self):
+        pg_ctl = shutil.which("pg_ctl", path=os.environ.get("CONTEXT_COMPRESSION_POSTGRES_BIN"))
+        if not (pg_ctl and find_spec("psycopg")):
+            unavailable("Needs psycopg, and PostgreSQL's programs on PATH or in CONTEXT_COMPRESSION_POSTGRES_BIN")
+        self._programs = Path(pg_ctl).resolve().parent
+        self._folder = Path(tempfile.mkdtemp(prefix="postgres-"))  # pytest's own is closed to other users
+        self._as_owner = []
+        (self._folder / "password").write_text(PASSWORD)
+        if hasattr(os, "geteuid") and os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            self._as_owner = [shutil.which("runuser") or "/usr/sbin/runuser", "-u", "nobody", "--"]
+            for path in (self._folder, self._folder / "password"):
+                shutil.chown(path, "nobody")
+        self.port = free_port()
+        self.url = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{self.port}/postgres"
+
+    def start(self):
+        login = ("-U", "postgres", "-A", "scram-sha-256", "--pwfile=password")
+        self._run("initdb", *login, "-E", "UTF8", "--locale=C", "--no-sync")
+        self.control("start")
+
+    def control(self, *action):
+        options = f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories= -c fsync=off"
+        self._run("pg_ctl", "-l", "log", "-w", "-o", options, *action)
+
+    def close(self):
+        if (self._folder / "data" / "postmaster.pid").exists():
+            self.control("stop", "-m", "immediate")
+        shutil.rmtree(self._folder)
+
+    def sql(self, statement):
+        import psycopg
+
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else None
+
+    def new_url(self):
+        """A workspace whose tables do not exist yet."""
+        return f"{self.url}?schema=test_{next(_numbers)}"
+
+    empty_url = new_url
+
+    def _run(self, program, *arguments):
+        command = [*self._as_owner, self._programs / program, "-D", self._folder / "data", *arguments]
+        done = subprocess.run(command, cwd=self._folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+class SeekdbServer:
+    """Started by the store itself, which switches its telemetry off. It listens on a Unix socket only."""
+
+    def __init__(self):
+        if not (find_spec("pyseekdb") and find_spec("pylibseekdb")):
+            unavailable("Needs pyseekdb and pylibseekdb")
+        self.folder = Path(tempfile.mkdtemp(prefix="seekdb-"))
+        self.socket = str(self.folder / "run" / "sql.sock")
+        self.url = f"seekdb://{self.folder}"
+
+    @property
+    def pid(self):
+        return int((self.folder / "run" / "seekdb.pid").read_text())
+
+    def start(self):
+        open_workspace(self.url).write("first", "")
+
+    def close(self):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            os.kill(self.pid, signal.SIGKILL)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def sql(self, *statements):
+        import pymysql
+
+        with pymysql.connect(unix_socket=self.socket, user="root", autocommit=True) as connection:
+            cursor = connection.cursor()
+            for statement in statements:
+                cursor.execute(statement)
+            return list(cursor.fetchall())
+
+    def new_url(self):
+        return f"{self.url}?database=test_{next(_numbers)}"
+
+    def empty_url(self):
+        """Creating tables takes seconds here, so one set is emptied and used again."""
+        tables = self.sql("SHOW TABLES FROM agent_workspace")
+        self.sql(*(f"DELETE FROM agent_workspace.{name}" for (name,) in tables if name != "schema_version"))
+        return self.url
+
+
+def running(server):
+    try:
+        server.start()
+        yield server
+    finally:
+        server.close()

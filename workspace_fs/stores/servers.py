@@ -1,0 +1,17 @@
+"""Which URLs name a database server. Its driver is imported only when one does."""
+
+from workspace_fs.stores.base import Store
+
+
+def open_server(scheme: str, url: str) -> Store | None:
+    if scheme not in ("postgresql", "postgres", "seekdb"):
+        return None
+    from workspace_fs.stores.sql import SqlStore
+
+    if scheme == "seekdb":
+        from workspace_fs.stores.seekdb import Seekdb
+
+        return SqlStore(Seekdb(url))
+    from workspace_fs.stores.postgres import Postgres
+
+    return SqlStore(Postgres(url))
