@@ -45,7 +45,7 @@ def copy_workspace(source: Workspace, target: Workspace, *, folder_files: bool =
     areas = source.areas()
     files = [file for area in areas for file in _files(area, CACHE)]
     if folder_files or not isinstance(source._store, DiskStore):
-        files += _files(source.for_thread(None), ROOT)
+        files += [file for file in _files(source.for_thread(None), ROOT) if not _hides_folder(source, file)]
     # Logs go last, so that an interrupted copy has none that points to a missing file.
     wanted = _not_yet_copied(sorted(files, key=lambda file: file.is_log), source, target)
     report = CopyReport(len(areas), already_there=len(files) - len(wanted))
@@ -60,6 +60,11 @@ def copy_workspace(source: Workspace, target: Workspace, *, folder_files: bool =
 
 def _files(view: Workspace, folder: str) -> list[_File]:
     return [_File(view._key(normalise(info.path)), *info) for info in view.list(folder)]
+
+
+def _hides_folder(source: Workspace, file: _File) -> bool:
+    """A workspace that creates its folder hides it from git. Elsewhere, that file would hide a project."""
+    return file.key == ".gitignore" and _read(source, file) == b"*\n"
 
 
 def _not_yet_copied(files: list[_File], source: Workspace, target: Workspace) -> list[_File]:

@@ -61,10 +61,10 @@ class PostgresServer:
             self.control("stop", "-m", "immediate")
         shutil.rmtree(self._folder)
 
-    def sql(self, statement):
+    def sql(self, statement, url=None):
         import psycopg
 
-        with psycopg.connect(self.url, autocommit=True) as connection:
+        with psycopg.connect(url or self.url, autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
@@ -127,3 +127,11 @@ def running(server):
         yield server
     finally:
         server.close()
+
+
+def table(url, name):
+    return f"{url.partition('=')[2] or 'agent_workspace'}.{name}"
+
+
+def count_rows(server, url, name):
+    return server.sql(f"SELECT count(*) FROM {table(url, name)}")[0][0]

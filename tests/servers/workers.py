@@ -1,0 +1,68 @@
+"""What other processes do: `python -m tests.servers.workers JOB ARGUMENTS...`."""
+
+import multiprocessing
+import os
+import sys
+
+from workspace_fs import open_workspace
+from workspace_fs.paths import CACHE, content_path
+
+WORKERS, ROUNDS = 8, 12
+LOG = f"{CACHE}/events/all.jsonl"
+CONTESTED = f"{CACHE}/contested"
+
+
+def common_text(number):
+    return f"Every worker stores result {number}."
+
+
+def crowd(url):
+    """Eight processes meet a database that has no tables yet, and write the same files."""
+    workspace, start = open_workspace(url), multiprocessing.get_context("fork").Barrier(WORKERS)
+
+    def write(worker):
+        own = workspace.for_thread(worker)
+        start.wait()
+        for number in range(ROUNDS):
+            text = common_text(number)
+            own.write_many({content_path("tool_results", "r", text): text, f"{CACHE}/passing": "Soon deleted."})
+            workspace.append(LOG, f"{worker} {number}\n")
+            workspace.write(CONTESTED, str(worker) * 100)
+            own.delete(f"{CACHE}/passing")
+
+    processes = [multiprocessing.get_context("fork").Process(target=write, args=(n,)) for n in range(WORKERS)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    sys.exit(any(process.exitcode for process in processes))
+
+
+def fork(url):
+    """Parent and child use a workspace that was connected before the fork, as under a pre-forking web server."""
+    workspace = open_workspace(url)
+    workspace.write("parent", "parent")
+    name = "parent" if os.fork() else "child"
+    for _ in range(ROUNDS):
+        workspace.write(name, name)
+        assert workspace.read(name) == name
+    if name == "parent":
+        assert os.wait()[1] == 0
+        assert workspace.read("child") == "child"
+
+
+def converse(url, checkpoints, words, steps):
+    from langgraph.checkpoint.postgres import PostgresSaver
+
+    from tests.support import Rig, calling, work
+
+    with PostgresSaver.from_conn_string(checkpoints) as saver:
+        saver.setup()
+        script = [calling("fetch", tokens=5_000), *work(int(steps))]
+        rig = Rig(script, window=8_000, workspace=url, checkpointer=saver, prune_state=True)
+        rig.run(words, thread="travelling")
+        print(*sorted(set(rig.fired)))
+
+
+if __name__ == "__main__":
+    {"crowd": crowd, "fork": fork, "converse": converse}[sys.argv[1]](*sys.argv[2:])
