@@ -35,7 +35,7 @@ def source_of(path: str, version: str, time: float, text: str) -> Source:
     for part in parts:
         is_heading = part.message is None and not part.link
         link, role = storable(part.link), part.role and storable(part.role)
-        for offset, start_char, piece in () if is_heading else _pieces(storable(part.text), line):
+        for offset, start_char, piece in () if is_heading else pieces(storable(part.text), line):
             digest = hashlib.blake2b(piece.encode(), digest_size=16).hexdigest()
             if digest not in chunks:
                 chunks[digest] = Chunk(digest, piece, " ".join(terms_of(piece)))
@@ -44,7 +44,7 @@ def source_of(path: str, version: str, time: float, text: str) -> Source:
     return Source(path, version, list(chunks.values()), places)
 
 
-def _pieces(text: str, line: int) -> Iterator[tuple[int, int, str]]:
+def pieces(text: str, line: int) -> Iterator[tuple[int, int, str]]:
     start = column = 0
     while start < len(text):
         piece = text[start : _end(text, start)]

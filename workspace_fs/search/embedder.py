@@ -56,7 +56,7 @@ def _local_model() -> Any:
             dim=384,
             model_file="onnx/model_quantized.onnx",
         )
-    return TextEmbedding(LOCAL_MODEL)
+    return TextEmbedding(LOCAL_MODEL, threads=1)  # the other cores are the agent's
 
 
 class Embedder:

@@ -13,6 +13,7 @@ from workspace_fs.search.catch_up import catch_up
 from workspace_fs.search.chunks import CHUNK_CHARS, storable
 from workspace_fs.search.embedder import Embedder
 from workspace_fs.search.index import Event, Found, Index, Scope
+from workspace_fs.search.logs import RECALL_TOOLS
 from workspace_fs.search.query import Hit, Query, hit_of, hit_of_action, subject_pattern
 from workspace_fs.search.sqlite import SqliteIndex
 from workspace_fs.search.terms import query_terms, telling_terms
@@ -117,7 +118,7 @@ class _Search:
         return hit_of_action(event)
 
     def _by_words(self, terms: list[str], limit: int) -> list[Found]:
-        return self._private(self._index.match(terms, self._scope, limit)) if terms else []
+        return self._visible(self._index.match(terms, self._scope, limit)) if terms else []
 
     def _by_meaning(self, text: str, limit: int) -> list[Found]:
         if self._embedder is None:
@@ -127,16 +128,17 @@ class _Search:
                 self._embedder.embed_all(self._index)
             self._embedder.catch_up(self._index, self._area)
             vector = self._embedder.query_vector(storable(text))
-            return self._private(self._index.nearest(self._embedder.model, vector, self._scope, limit))
+            return self._visible(self._index.nearest(self._embedder.model, vector, self._scope, limit))
         except Exception as error:  # the model's client may raise anything
             logger.warning("Searching by words alone, since embedding failed: %s", error)
             return []
 
     def _places(self, scope: Scope, limit: int) -> list[Found]:
-        return self._private(self._index.places(scope, limit))
+        return self._visible(self._index.places(scope, limit))
 
-    def _private(self, rows: list[Found]) -> list[Found]:
-        """Runs with no thread id share files of equal content, but not what others did with them."""
+    def _visible(self, rows: list[Found]) -> list[Found]:
+        """Without echoes of earlier searches, nor what other sessions did with a file of equal content."""
+        rows = [found for found in rows if not (found.event and found.event.tool in RECALL_TOOLS)]
         session = self._query.session
         if session is None:
             return rows

@@ -12,6 +12,9 @@ from workspace_fs.search.chunks import MALFORMED, storable
 from workspace_fs.search.index import Event, Source
 from workspace_fs.search.transcript import call_link
 
+RECALL_TOOLS = ("recall_search", "recall_read")
+"""Looking something up is no action, and its result only repeats what is stored."""
+
 _FORMAT = 1
 _LAST_TIME = 2**35
 
@@ -82,7 +85,8 @@ class _Reader:
         for position, call in enumerate(item.get("calls", [])):
             name, subject = call_link(link, position), _text(call.get("path"))
             what = {"tool": _text(call["tool"]), "action": _text(call.get("action"))}
-            calls.append(Event(name, name, *step[2:7], **what, subject=subject and subject.replace("\\", "/")))
+            key = None if call["tool"] in RECALL_TOOLS else name
+            calls.append(Event(name, key, *step[2:7], **what, subject=subject and subject.replace("\\", "/")))
             if call["id"]:
                 self._calls[call["id"]] = calls[-1]
         self._messages[index] = message, calls

@@ -10,11 +10,12 @@ from workspace_fs.search.index import Found, Place
 from workspace_fs.search.query import time_of
 from workspace_fs.search.terms import terms_of
 
-MEANING_WEIGHT = 1.0
-PULL = {-2: 0.2, -1: 0.3, 1: 0.5, 2: 0.3}
+MEANING_WEIGHT = 0.5
+PULL = {-2: 0.3, -1: 0.2, 1: 0.5, 2: 0.3}
 """The share of a message's score that goes to the one so many places after it: a reply rarely repeats the topic."""
 _EXACT_BONUS = 10.0  # more than any sum of the others
 _NEARLY_EQUAL = 0.85
+_MARK_CHARS = 24
 
 Ranked = dict[Place, Found]
 
@@ -110,9 +111,19 @@ def fold(ranked: Ranked, query: str, terms: set[str], limit: int) -> list[Group]
         candidates.append(Group(found._replace(score=found.score + _EXACT_BONUS) if is_exact else found, is_exact))
     candidates.sort(key=lambda group: (-group.shown.score, -time_of(group.shown), group.shown.place[:3]))
     groups: list[Group] = []
+    by_mark: dict[str, list[Group]] = defaultdict(list)
     for candidate in candidates:
-        if home := next((group for group in groups if group.resembles(candidate, terms)), None):
+        marks = _marks(candidate.shown.text)
+        similar = (group for mark in marks for group in by_mark[mark])
+        if home := next((group for group in similar if group.resembles(candidate, terms)), None):
             home.take(candidate.shown)
         elif len(groups) < limit:
             groups.append(candidate)
+            for mark in marks:
+                by_mark[mark].append(candidate)
     return groups
+
+
+def _marks(text: str) -> list[str]:
+    """Its ends and longest words, of which near-duplicates mostly share one. It saves comparing every pair."""
+    return [text[:_MARK_CHARS], text[-_MARK_CHARS:], *sorted(text.split(), key=len)[-2:]]

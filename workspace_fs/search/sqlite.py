@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import zlib
 from array import array
 from collections.abc import Collection, Mapping, Sequence
 from sqlite3 import Connection
@@ -11,6 +12,7 @@ from workspace_fs.search.index import Event, Found, Index, Place, Scope, Source
 from workspace_fs.search.sqlite_file import Database
 
 _VECTOR_BATCH = 4_096
+_COMMON = 1_000  # chunks that have a term
 _EVENT = ", ".join(f"e.{name}" for name in Event._fields)
 _PLACE = ", ".join("c.digest" if name == "digest" else f'p."{name}"' for name in Place._fields)
 _JOINED = "places p LEFT JOIN events e ON e.link = p.link"
@@ -46,7 +48,7 @@ class SqliteIndex(Index):
             for source in sources:
                 _insert(db, source)
             if not _words_are_stale(db):
-                db.execute("INSERT INTO words (rowid, terms) SELECT id, terms FROM chunks WHERE id > ?", [last])
+                _add_words(db, after=last)
             _drop_unused(db, replaced)
 
     def drop(self, paths: Collection[str]) -> None:
@@ -55,16 +57,14 @@ class SqliteIndex(Index):
                 _drop_unused(db, [chunk for path in paths for chunk in _clear(db, path, 0)])
 
     def match(self, terms: Sequence[str], scope: Scope, limit: int) -> list[Found]:
-        in_scope, values = _chunk_in(scope, "words.rowid")
-        query = f"SELECT rowid, -bm25(words) AS s FROM words WHERE words MATCH ? AND {in_scope} ORDER BY s DESC LIMIT ?"
-        expression = " OR ".join(f'"{term}"' for term in terms)
         with self._database.transaction() as db:
-            stale = _words_are_stale(db)
-        with self._database.transaction(write=stale) as db:
-            if stale and _words_are_stale(db):
-                db.execute("INSERT INTO words (words) VALUES ('rebuild')")
+            if not _words_are_stale(db):
+                return _scored(db, _best(db, terms, scope, limit), scope)
+        with self._database.transaction(write=True) as db:
+            if _words_are_stale(db):
+                _add_words(db, after=0)
                 db.execute("UPDATE state SET words_stale = 0")
-            return _scored(db, dict(db.execute(query, [expression, *values, limit])), scope)
+            return _scored(db, _best(db, terms, scope, limit), scope)
 
     def nearest(self, model: str, vector: Sequence[float], scope: Scope, limit: int) -> list[Found]:
         import numpy as np
@@ -76,7 +76,7 @@ class SqliteIndex(Index):
             while batch := rows.fetchmany(_VECTOR_BATCH):
                 products = np.frombuffer(b"".join(row[1] for row in batch), np.float32).reshape(len(batch), -1) @ wanted
                 scores.update({batch[at][0]: float(products[at]) for at in np.argsort(-products)[:limit]})
-            return _scored(db, dict(sorted(scores.items(), key=lambda pair: -pair[1])[:limit]), scope)
+            return _scored(db, _top(scores, limit), scope)
 
     def places(self, scope: Scope, limit: int) -> list[Found]:
         where, values = _where(scope)
@@ -113,7 +113,8 @@ def _clear(db: Connection, path: str, first_event: int) -> list[int]:
 
 def _insert(db: Connection, source: Source) -> None:
     db.execute("INSERT INTO sources VALUES (?, ?, ?)", [posixpath.dirname(source.path), source.path, source.version])
-    db.executemany("INSERT OR IGNORE INTO chunks (digest, text, terms) VALUES (?, ?, ?)", source.chunks)
+    chunks = ((chunk.digest, chunk.text, zlib.compress(chunk.terms.encode(), 1)) for chunk in source.chunks)
+    db.executemany("INSERT OR IGNORE INTO chunks (digest, text, terms) VALUES (?, ?, ?)", chunks)
     db.executemany(
         "INSERT INTO places SELECT id, ?, ?, ?, ?, ?, ?, ?, ? FROM chunks WHERE digest = ?",
         [(*place[:3], *place[4:], place.digest) for place in source.places],
@@ -122,6 +123,33 @@ def _insert(db: Connection, source: Source) -> None:
         "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [(source.path, number, *event) for number, event in enumerate(source.events, source.first_event)],
     )
+
+
+def _add_words(db: Connection, *, after: int) -> None:
+    rows = db.execute("SELECT id, terms FROM chunks WHERE id > ?", [after])
+    terms = ((chunk, zlib.decompress(packed).decode()) for chunk, packed in rows)
+    db.executemany("INSERT INTO words (rowid, terms) VALUES (?, ?)", terms)
+
+
+def _best(db: Connection, terms: Sequence[str], scope: Scope, limit: int) -> dict[int, float]:
+    """BM25 costs by the chunk, so those with only some of the common terms are scored only if the rest are too few."""
+    in_scope, values = _chunk_in(scope, "words.rowid")
+    query = f"SELECT rowid, -bm25(words) AS s FROM words WHERE words MATCH ? AND {in_scope} ORDER BY s DESC LIMIT ?"
+    probe = f"SELECT 1 FROM words WHERE words MATCH ? LIMIT 1 OFFSET {_COMMON}"
+    phrases = [f'"{term}"' for term in terms]
+    common = [phrase for phrase in phrases if len(phrases) > 1 and db.execute(probe, [phrase]).fetchall()]
+    any_rare, any_common = " OR ".join(phrase for phrase in phrases if phrase not in common), " OR ".join(common)
+    likely = [" AND ".join(common)] if len(common) > 1 else []
+    if common and any_rare:
+        likely += [f"({any_rare}) NOT ({any_common})", f"({any_rare}) AND ({any_common})"]
+    scores = dict(row for expression in likely for row in db.execute(query, [expression, *values, limit]))
+    if len(scores) < limit:
+        scores = dict(db.execute(query, [" OR ".join(phrases), *values, limit]))
+    return _top(scores, limit)
+
+
+def _top(scores: Mapping[int, float], limit: int) -> dict[int, float]:
+    return dict(sorted(scores.items(), key=lambda pair: -pair[1])[:limit])
 
 
 def _drop_unused(db: Connection, chunks: list[int]) -> None:

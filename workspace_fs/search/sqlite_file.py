@@ -3,8 +3,10 @@
 import os
 import sqlite3
 import threading
+import weakref
+import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from workspace_fs.errors import WorkspaceError
 from workspace_fs.search.index import INDEX_VERSION
@@ -13,8 +15,8 @@ _WAIT_SECONDS = 5.0
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _SCHEMA = """
 CREATE TABLE sources (folder TEXT, path TEXT, version TEXT, PRIMARY KEY (folder, path)) WITHOUT ROWID;
-CREATE TABLE chunks (id INTEGER PRIMARY KEY, digest TEXT UNIQUE, text TEXT, terms TEXT);
-CREATE VIRTUAL TABLE words USING fts5(terms, content=chunks, content_rowid=id, tokenize=ascii);
+CREATE TABLE chunks (id INTEGER PRIMARY KEY, digest TEXT UNIQUE, text TEXT, terms BLOB);
+CREATE VIRTUAL TABLE words USING fts5(terms, content='', tokenize=ascii);
 CREATE TABLE places (
     chunk INTEGER, path TEXT, "offset" INTEGER, start_char INTEGER, time REAL, link TEXT,
     role TEXT, message INTEGER, previous TEXT
@@ -37,58 +39,56 @@ INSERT INTO state VALUES (0)
 """
 
 
+_creating = threading.Lock()
+
+
 class Database:
     """A file, or memory if `path` is None.
 
-    A file is opened for each transaction, so thousands of threads hold no descriptors, and a fork or a
+    One on a file lasts for a search, so thousands of threads hold no descriptors, and a fork or a
     deleted file needs no care.
     """
 
     def __init__(self, path: str | None) -> None:
         self._path = path
-        self._memory: sqlite3.Connection | None = None
+        self._db: sqlite3.Connection | None = None
         self._lock = threading.Lock()
 
     def exists(self) -> bool:
-        return os.path.exists(self._path) if self._path else self._memory is not None
+        return os.path.exists(self._path) if self._path else self._db is not None
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._connection() as db, db:
-                _prepare(db)
-                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield db
-        except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
-                self._discard()
-            raise WorkspaceError(f"the search index failed: {error}") from error
+        with self._lock:
+            try:
+                with self._db or self._connect() as db:
+                    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                    yield db
+            except (sqlite3.Error, zlib.error) as error:
+                self._recover(error)
+                raise WorkspaceError(f"the search index failed: {error}") from error
 
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        if self._path is None:
-            with self._lock:
-                self._memory = self._memory or _connect(":memory:")
-                yield self._memory
-            return
-        # SQLite would make the file readable by all. Closing a descriptor drops the whole process's locks
-        # on its file, so an existing one is never opened here, and none connects before a new one is closed.
-        with _creating, suppress(FileExistsError):
-            os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-        with closing(_connect(self._path)) as db:
-            yield db
+    def _connect(self) -> sqlite3.Connection:
+        if self._path:
+            # SQLite would make the file readable by all. Closing a descriptor drops the whole process's locks
+            # on its file, so an existing one is never opened here, and none connects before a new one is closed.
+            with _creating, suppress(FileExistsError):
+                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        self._db = sqlite3.connect(
+            self._path or ":memory:", timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        weakref.finalize(self, self._db.close).atexit = False
+        _prepare(self._db)
+        return self._db
 
-    def _discard(self) -> None:
-        for suffix in ("-journal", "") if self._path else ():
-            with suppress(FileNotFoundError):
-                os.unlink(f"{self._path}{suffix}")
-
-
-_creating = threading.Lock()
-
-
-def _connect(path: str) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+    def _recover(self, error: Exception) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
+        if self._path and getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGED:
+            for file in (f"{self._path}-journal", self._path):
+                with suppress(FileNotFoundError):
+                    os.unlink(file)
 
 
 def _prepare(db: sqlite3.Connection) -> None:
@@ -103,9 +103,7 @@ def _prepare(db: sqlite3.Connection) -> None:
                 db.execute(statement)
             db.execute(f"PRAGMA user_version = {INDEX_VERSION}")
         elif version != INDEX_VERSION:
-            error = sqlite3.DatabaseError(f"it has version {version}")
-            error.sqlite_errorcode = sqlite3.SQLITE_NOTADB
-            raise error
+            raise sqlite3.DatabaseError(f"it has version {version}")  # with no code, it counts as damage
 
 
 def _version(db: sqlite3.Connection) -> int:
