@@ -28,6 +28,7 @@ _CONDITIONS = {
     "paths": "p.source {any_of}",
     "messages": "p.message {any_of}",
 }
+_CHUNKS_PER_DELETE = 200  # full-text upkeep is slow, and a statement has a time limit
 Sql = tuple[str, list[Any]]
 
 
@@ -142,8 +143,10 @@ class SqlIndex(Index):
         return used
 
     def _drop_unused(self, db: Session, digests: list[str]) -> None:
-        if unused := list(set(digests) - self._present(db, digests, "@search_places")):
-            db.run(f"DELETE FROM @search_chunks WHERE area = %s AND digest {self._database.any_of}", self._area, unused)
+        unused = list(set(digests) - self._present(db, digests, "@search_places"))
+        statement = f"DELETE FROM @search_chunks WHERE area = %s AND digest {self._database.any_of}"
+        for start in range(0, len(unused), _CHUNKS_PER_DELETE):
+            db.run(statement, self._area, unused[start : start + _CHUNKS_PER_DELETE])
 
     def _present(self, db: Session, digests: Collection[str], table: str = "@search_chunks") -> set[str]:
         query = f"SELECT DISTINCT digest FROM {table} WHERE area = %s AND digest {self._database.any_of}"
@@ -153,7 +156,9 @@ class SqlIndex(Index):
         where, values = self._where(scope)
         query, arguments = f"SELECT digest, score FROM ({scoring[0]}) scored", scoring[1]
         if scope != Scope():
-            query += f" WHERE digest IN (SELECT p.digest FROM {_JOINED} WHERE p.area = %s AND {where})"
+            # A join, since seekdb runs an IN subquery again for each scored row.
+            in_scope = f"SELECT DISTINCT p.digest FROM {_JOINED} WHERE p.area = %s AND {where}"
+            query += f" JOIN ({in_scope}) in_scope USING (digest)"
             arguments = [*arguments, self._area, *values]
         best = self._select(f"{query} ORDER BY score DESC, digest LIMIT %s", *arguments, limit)
         scores: dict[str, float] = dict(best)

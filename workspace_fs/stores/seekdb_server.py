@@ -80,6 +80,7 @@ def _start(folder: Path) -> "subprocess.Popen[bytes]":
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
+        umask=0o077,
         start_new_session=True,  # Ctrl-C here must not stop it for other processes
     )
     threading.Thread(target=server.wait, daemon=True).start()
