@@ -86,14 +86,14 @@ class Embedder:
 
     def catch_up(self, index: Index, area: str) -> None:
         """Embed a small backlog now, and a large one in the background."""
-        if (worker := self._workers.get(area)) and worker.is_alive():
+        if self._is_working(area):
             return
         backlog = index.unembedded(self.model, _INLINE_CHUNKS + 1)
         if len(backlog) <= _INLINE_CHUNKS:
             self._embed(index, backlog)
             return
         with self._lock:
-            if self._workers.get(area) is worker:
+            if not self._is_working(area):
                 self._workers[area] = threading.Thread(target=self._work, args=(index, area), daemon=True)
                 self._workers[area].start()
 
@@ -103,6 +103,10 @@ class Embedder:
             for start in range(0, len(items), _BATCH):
                 if not self._closing.is_set():
                     self._embed(index, dict(items[start : start + _BATCH]))
+
+    def _is_working(self, area: str) -> bool:
+        worker = self._workers.get(area)
+        return worker is not None and worker.is_alive()  # none outlives a fork
 
     def _work(self, index: Index, area: str) -> None:
         worker = threading.current_thread()

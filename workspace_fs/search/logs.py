@@ -84,9 +84,15 @@ class _Reader:
         calls = []
         for position, call in enumerate(item.get("calls", [])):
             name, subject = call_link(link, position), _text(call.get("path"))
-            what = {"tool": _text(call["tool"]), "action": _text(call.get("action"))}
-            key = None if call["tool"] in RECALL_TOOLS else name
-            calls.append(Event(name, key, *step[2:7], **what, subject=subject and subject.replace("\\", "/")))
+            calls.append(
+                step._replace(
+                    link=name,
+                    call=None if call["tool"] in RECALL_TOOLS else name,
+                    tool=_text(call["tool"]),
+                    action=_text(call.get("action")),
+                    subject=subject and subject.replace("\\", "/"),
+                )
+            )
             if call["id"]:
                 self._calls[call["id"]] = calls[-1]
         self._messages[index] = message, calls

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from workspace_fs.paths import ROOT, is_under, normalise
 from workspace_fs.search.index import Event, Found, Scope
@@ -113,16 +113,13 @@ def time_of(found: Found) -> float:
 def hit_of(found: Found, duplicates: int = 0) -> Hit:
     place, time = found.place, datetime.fromtimestamp(time_of(found), UTC)
     where = place.path, place.offset, place.start_char
-    return Hit(*where, found.text, time, found.score, duplicates, place.role, place.message, *_origin(found.event))
+    return Hit(*where, found.text, time, found.score, duplicates, place.role, place.message, **_origin(found.event))
 
 
 def hit_of_action(event: Event) -> Hit:
-    return Hit(None, 0, 0, "", datetime.fromtimestamp(event.time, UTC), 0.0, 0, None, None, *_origin(event))
+    return Hit(None, 0, 0, "", datetime.fromtimestamp(event.time, UTC), **_origin(event))
 
 
-def _origin(
-    e: Event | None,
-) -> tuple[str | None, str | None, str | None, int | None, str | None, str | None, str | None]:
-    if e is None:
-        return None, None, None, None, None, None, None
-    return e.thread, e.agent, e.session, e.step, e.tool, e.action, e.subject
+def _origin(event: Event | None) -> dict[str, Any]:
+    names = ("thread", "agent", "session", "step", "tool", "action", "subject")
+    return {name: getattr(event, name) for name in names} if event else {}

@@ -6,7 +6,7 @@ import threading
 import unicodedata
 from functools import lru_cache
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af"  # Thai, kana, Han and Hangul
 _LETTER = rf"[^\W{_UNSPACED}]"
@@ -51,8 +51,12 @@ def positions_of(terms: set[str], text: str) -> list[tuple[int, set[str]]]:
     return [(word.start(), held) for word in _TOKEN.finditer(text) if (held := terms.intersection(_terms(word[0])))]
 
 
-@lru_cache(maxsize=1 << 16)
 def _terms(token: str) -> tuple[str, ...]:
+    # Long tokens, such as base64, rarely recur and would make the cache huge.
+    return _remembered(token) if len(token) <= _LONGEST_TERM else _split(token)
+
+
+def _split(token: str) -> tuple[str, ...]:
     """`src/getUserById.py` gives the whole, each name in it, and each part of a name."""
     if _IS_UNSPACED(token):
         return tuple(map(_ascii, [*token, *_pairs(token)]))
@@ -64,6 +68,9 @@ def _terms(token: str) -> tuple[str, ...]:
     with _stemmer_lock:
         stems = _stemmer.stemWords([word.casefold() for word in words if word])
     return tuple(dict.fromkeys(map(_ascii, stems)))
+
+
+_remembered = lru_cache(maxsize=1 << 16)(_split)
 
 
 def _pairs(run: str) -> list[str]:

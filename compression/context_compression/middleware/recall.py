@@ -110,8 +110,8 @@ class Recall:
         if len(query.text) > _LONGEST_QUERY:
             raise ToolException(f"Give a query of 1 to {_LONGEST_QUERY} characters.")
         with self._as_tool_errors():
-            query = self._confined(query, state)
-            entries = self._entries(query)
+            confined = self._confined(query, state)
+            entries = self._entries(confined, in_one_file=confined.path != query.path)
         if not entries:
             return "Nothing stored matches that. Try other words, a single exact name or fewer filters."
         counter, tokens = load_counter(), self._output_tokens
@@ -124,20 +124,22 @@ class Recall:
         if area.is_shared:
             own = list(dict.fromkeys(self._pointed_to(state, area)))
             query = query._replace(within=own, session=session_of(state, None, area) or "")
-        if query.path and CACHE in query.path:
+        if query.path and (is_stored_text(query.path) or CACHE in query.path):
             self._open(query.path)  # says why, if it cannot be opened
             query = query._replace(path=None, within=[normalise(query.path)])
         return query
 
-    def _entries(self, query: Query) -> list[str]:
-        per_file = _MOST_HITS if query.within and len(query.within) == 1 else _HITS_PER_FILE
-        hits = search(self._area, query._replace(limit=_MOST_HITS * 2))
+    def _entries(self, query: Query, *, in_one_file: bool) -> list[str]:
         literal = query.text.strip().lower()
-        is_filtered = query.path or query.tool or query.action or query.since or query.related_to
+        may_scan = literal and not (query.path or query.tool or query.action or query.since or query.related_to)
+        per_file = _MOST_HITS if in_one_file else _HITS_PER_FILE
+        hits = search(self._area, query._replace(limit=_MOST_HITS * 2))
         entries: dict[object, str] = {}
         # The index knows words. Part of a word, punctuation, or text across two chunks takes a scan.
-        if literal and not is_filtered and not any(literal in hit.text.lower() for hit in hits):
+        if may_scan and (in_one_file or not any(literal in hit.text.lower() for hit in hits)):
             entries.update(islice(self._scan(query, per_file), _MOST_HITS))
+            if entries and in_one_file:
+                return list(entries.values())
         shown: Counter[object] = Counter()
         for hit in (narrowed(hit, query.text) for hit in hits):
             shown[hit.path, hit.message] += 1
