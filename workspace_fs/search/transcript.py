@@ -33,7 +33,7 @@ def passages(archive: Mapping[str, Any]) -> Iterator[Passage]:
     for index, stored in enumerate(archive["original_messages"], archive["start"]):
         role, link = str(stored["role"]), str(stored.get("id") or "")
         yield Passage(f"--- message {index + 1}: {role} ---")
-        if text := _text(_plain(stored.get("content"))):
+        if text := _text(_plain(stored["content"])):
             yield Passage(text, index, role, link)
         for position, call in enumerate(_plain([*stored.get("tool_calls", []), *stored.get("invalid_tool_calls", [])])):
             yield Passage(_call_text(call), index, role, call_link(link, position))
