@@ -43,9 +43,9 @@ class CompressionConfig(BaseModel):
     max_result_chars: Count = 500_000_000
     """A longer result is not stored: the model gets a tool error that asks for less."""
 
-    truncate_to: Share = 0.55
+    truncate_to: Share = 0.45
     """The share that a batch of layer 2 must get down to."""
-    keep_recent: Share = 0.12
+    keep_recent: Share = 0.10
     """The share taken by the recent rounds that stay whole. The newest always does."""
     clear_tokens: Count = 100
     """Smaller arguments and results are not worth a pointer."""
@@ -62,7 +62,7 @@ class CompressionConfig(BaseModel):
     """The share that a summary and the recent rounds aim at together. The ledger comes on top."""
     user_tokens: Count | None = None
     """Room in a summary for the user's later messages. Default: a fifth of the budget."""
-    ledger_share: Annotated[float, Field(strict=True, ge=0, le=0.3)] = 0.20
+    ledger_share: Annotated[float, Field(strict=True, ge=0, le=0.3)] = 0.25
     """The share for the list of names that have left the context; 0 for no list."""
     prune_state: bool = False
     """Whether archived messages also leave graph state."""

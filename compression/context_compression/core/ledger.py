@@ -36,7 +36,8 @@ def expected_ledger_tokens(draft: Draft, index: NameIndex, budget: Budget) -> in
     if room < _SMALLEST:
         return 0
     index.read(draft.history, draft.recent_from(budget.share(draft.config.keep_recent)))
-    return min(room, _SMALLEST + int(sum(len(name) + 1 for name in index.names) / _CHARS_PER_TOKEN))
+    names = index.names.keys() - identifiers(draft.summary.text if draft.summary else "")
+    return min(room, _SMALLEST + int((sum(map(len, names)) + len(names)) / _CHARS_PER_TOKEN))
 
 
 def write_ledger(draft: Draft, index: NameIndex, at: int | None, tokens: int) -> None:

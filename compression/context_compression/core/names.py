@@ -66,11 +66,11 @@ class NameIndex:
         """By likely reuse per token.
 
         A name is wanted again if the agent has used it, if it has turned up in several places, and if it is
-        recent. One that tools keep showing needs no help. The exponents are a rounded fit to recorded sessions.
+        recent. One that tools keep showing needs no help. The form was chosen on recorded sessions.
         """
         now = self.read_upto + 20
         worth = [
-            (met.used * met.moves / (met.shown * (now - met.at) ** 0.75 * (len(name) + 4)), name)
+            (met.used * met.moves / ((met.shown * (now - met.at)) ** 0.5 * (len(name) + 4)), name)
             for name, met in self.names.items()
             if name not in visible
         ]

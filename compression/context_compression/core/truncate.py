@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+from context_compression.config import CompressionConfig
 from context_compression.core.budget import Budget
 from context_compression.core.calls import file_use
 from context_compression.core.draft import Draft
 from context_compression.core.messages import Call
 from context_compression.core.shorten import shorten_arguments, shorten_result
 
+_LEDGER_WITHIN_AIM = 0.1
+
 _Answered = tuple[int, int, Call, int]
 """A call's message, its position there, the call, and its result's message."""
+
+
+def batch_aim(budget: Budget, config: CompressionConfig, ledger: int) -> int:
+    """What a batch must get down to, its ledger included.
+
+    In a small window the ledger would take most of that, and leave every batch to a summary. So its excess
+    comes on top, except under `economy`, where the deeper cut of a summary is the point.
+    """
+    excess = 0 if config.preset == "economy" else max(ledger - budget.share(_LEDGER_WITHIN_AIM), 0)
+    return budget.share(config.truncate_to) + excess
 
 
 def truncate(draft: Draft, budget: Budget, ledger: int) -> int | None:
@@ -27,7 +40,7 @@ def truncate(draft: Draft, budget: Budget, ledger: int) -> int | None:
     ]
     old = [item for item in answered if item[0] < recent]
     touched = _move_writes(draft, old)
-    aim = budget.share(config.truncate_to) - draft.room_for_ledger(ledger)
+    aim = batch_aim(budget, config, ledger) - draft.room_for_ledger(ledger)
     if draft.tokens > aim:
         # All of them: the cache is broken from the first, and what stays must be paid for again.
         touched += _clear_results(draft, old)

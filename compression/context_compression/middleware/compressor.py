@@ -16,7 +16,7 @@ from context_compression.core.ledger import expected_ledger_tokens, ledger_token
 from context_compression.core.messages import digest, role_of
 from context_compression.core.notes import digest_notes
 from context_compression.core.summary import Shares, choose_boundary, gather, ledger_room, write_summary
-from context_compression.core.truncate import truncate
+from context_compression.core.truncate import batch_aim, truncate
 from context_compression.errors import ArchiveError
 from context_compression.middleware.conversation import Conversation
 from context_compression.middleware.journal import announce
@@ -148,14 +148,14 @@ class Compressor:
         layers, budget = self.layers, self.budget
         if binds_open_turn(self.model) and (opener := open_thinking_turn(draft)) is not None:
             draft.frozen_before = opener + 1
-        batch, ledger_at, after = draft, None, draft.tokens
+        batch, ledger_at, after, enough = draft, None, draft.tokens, False
         if layers.truncate and draft.tokens > budget.trigger:
             batch = draft.copy()
             batch.config = layers.truncate
             ledger = expected_ledger_tokens(batch, self.conversation.names, budget)
             if (ledger_at := truncate(batch, budget, ledger)) is not None:
                 after = min(batch.tokens + batch.room_for_ledger(ledger), draft.tokens)
-        enough = ledger_at is not None and after <= budget.share(batch.config.truncate_to)
+                enough = after <= batch_aim(budget, layers.truncate, ledger)
         if layers.summary and not enough and draft.tokens > self.summary_budget.trigger:
             draft.config = layers.summary
             boundary, expected = choose_boundary(draft, self.summary_budget, self.shares)
