@@ -3,8 +3,10 @@ import os
 
 import pytest
 from langchain_core.messages import HumanMessage
+from typer.testing import CliRunner
 
-from context_compression import compression_middleware
+from context_compression import compression_middleware, open_session
+from context_compression.cli import app
 from tests.memory.chats import Chat, small_talk
 from tests.support import cache_breaks, calling, count, prose, said, size, summarizer, text, whole, work
 from workspace_fs import open_workspace
@@ -166,3 +168,21 @@ def test_a_bad_limit_is_refused_by_name(options):
 def test_it_refuses_to_be_overruled_by_a_second_stack():
     with pytest.raises(ValueError, match="includes the three layers"):
         Chat(inner=compression_middleware("memory://")).run([HumanMessage("Hi.")])
+
+
+def test_a_chat_is_inspected_like_any_session(tmp_path):
+    chat = Chat(workspace=tmp_path / "w", turns=2, retrieve_tokens=100, record="all")
+    chat.talk(range(8))
+    session = open_session(tmp_path / "w", "latest")
+    assert [said(session.request(step)) for step in range(1, 9)] == [said(sent) for sent in chat.model.requests]
+
+    def sessions(*arguments):
+        result = CliRunner().invoke(app, ["sessions", *arguments, "--workspace", str(tmp_path / "w")])
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    assert "Summary" not in sessions("show", "latest")
+    assert "window" in sessions("grep", "Answer 0")
+    sessions("verify")
+    sessions("view", "latest", "--out", str(tmp_path / "chat.html"))
+    assert "in place of messages" not in (tmp_path / "chat.html").read_text("utf-8")

@@ -105,3 +105,7 @@ class Cut(_Record):
     @property
     def first_shown(self) -> int:
         return self.summary.covers if self.summary else 0
+
+    @property
+    def sent_summary(self) -> Summary | None:
+        return None if self.summary is None or self.summary.silent else self.summary

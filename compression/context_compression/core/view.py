@@ -32,9 +32,8 @@ class View:
         self._closed: list[BaseMessage] = []
         self._closed_tokens = 0
         self._open_from = cut.first_shown
-        self._opens_with_summary = cut.summary is not None and not cut.summary.silent
-        if cut.summary and self._opens_with_summary:
-            self._close(self._made(summary_message(cut.summary, cut.ledger)))
+        if cut.sent_summary:
+            self._close(self._made(summary_message(cut.sent_summary, cut.ledger)))
 
     def render(self) -> tuple[list[BaseMessage], int]:
         """The messages to send, and their tokens."""
@@ -59,7 +58,7 @@ class View:
         role = role_of(self.history[span[0]])
         if role == "tool":
             return
-        if self._opens_with_summary and span[0] == self.cut.first_shown and role != "assistant":
+        if self.cut.sent_summary and span[0] == self.cut.first_shown and role != "assistant":
             yield self._made(AIMessage(_BRIDGE, id=f"bridge-{self.history.chain(span[0])}"))
         elif role == "user" and self._follows_filler(span[0]):
             yield self._made(AIMessage(_INTERRUPTED, id=f"bridge-{self.history.chain(span[0])}"))

@@ -61,11 +61,11 @@ def _parts(session: Session, step: Step) -> list[_Part]:
         parts.append(_Part((shown.node.chain, shown.edit, names), tokens))
     # The messages that compression itself made are not logged, so they are what remains.
     rest = max(step.tokens - sum(sum(part.tokens.values()) for part in parts), 0)
-    if cut.summary is None:
+    if cut.sent_summary is None:
         return [*parts, _Part(None, {"assistant": rest})] if rest else parts
     names = ledger.text if ledger.at is None else ""
     listed = min(ledger.tokens, rest) if names else 0
-    parts.insert(1, _Part((cut.summary.text, names), {"summary": rest - listed, "names": listed}))
+    parts.insert(1, _Part((cut.sent_summary.text, names), {"summary": rest - listed, "names": listed}))
     return parts
 
 

@@ -53,7 +53,7 @@ def shown_text(session: Session, node: Node, edit: Edit | None) -> str | None:
 
 
 def summary_text(cut: Cut) -> str:
-    return cut.summary.text if cut.summary else ""
+    return cut.sent_summary.text if cut.sent_summary else ""
 
 
 def _cut_before(session: Session, step: Step) -> Cut:

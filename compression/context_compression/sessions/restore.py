@@ -10,11 +10,11 @@ from typing import Any, cast
 from langchain_core.messages import BaseMessage, convert_to_messages
 
 from context_compression.core.messages import mark_of, with_mark
-from context_compression.errors import ArchiveError
 from context_compression.sessions.archive import read_archive
 from context_compression.sessions.formats import read_stored
 from context_compression.sessions.offloads import offloaded_to, with_text_restored
 from context_compression.sessions.opening import read_opening
+from context_compression.sessions.references import holder_of
 from workspace_fs import Workspace, open_workspace
 
 
@@ -52,9 +52,5 @@ class _Finder:
         self._last = workspace
 
     def holder(self, path: str) -> Workspace:
-        if not self._last.exists(path):
-            found = next((area for area in self._last.areas() if area.exists(path)), None)
-            if found is None:
-                raise ArchiveError(f"{path} is missing from {self._last.location}.")
-            self._last = found
+        self._last = holder_of(self._last, path)
         return self._last

@@ -109,8 +109,9 @@ class _Search:
         return edit is None or bool(self._in(shown_text(self.session, node, edit)))
 
     def _layer(self, step: Step, node: Node) -> str:
-        if node.index < self.session.cut(step).first_shown:
-            return "summary"
+        cut = self.session.cut(step)
+        if node.index < cut.first_shown:
+            return "summary" if cut.sent_summary else "window"
         edits = (edit for edit in reversed(self.session.log.edits) if edit["step"] <= step.number)
         return next((edit["layer"] for edit in edits if node.index in edit["indices"]), "truncate")
 

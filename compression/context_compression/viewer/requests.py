@@ -101,9 +101,9 @@ class RequestTree:
         cut, parts = self._view.cut, list(parts_of(message))
         if node := self._session.log.nodes.get(message.id or ""):
             return self.items.add(self._through_cut(node, parts))
-        if cut.summary and not self._linked:
+        if cut.sent_summary and not self._linked:
             tokens = composition.get("summary", 0) + (composition.get("names", 0) if cut.ledger.at is None else 0)
-            subject = f"in place of messages 1–{cut.summary.covers}"
+            subject = f"in place of messages 1–{cut.first_shown}"
             return self.items.add(Item("summary", self._parts(parts), tokens, subject=subject))
         if isinstance(message, ToolMessage) and not all(self._message(node) for node in self._nodes):
             return None  # the call may well have had a result, which was not recorded

@@ -42,7 +42,8 @@ def _print(rows: list[dict[str, Any]]) -> None:
     for row in rows:
         counts = row["compressions"]
         layers = "/".join(str(counts.get(layer, 0)) for layer in ("offload", "truncate", "summary"))
-        layers += f" +{counts['last_resort']}" if "last_resort" in counts else ""
+        others = counts.get("last_resort", 0) + counts.get("window", 0)
+        layers += f" +{others}" if others else ""
         thread = (row["thread"] or "-") + (f" ({row['agent']})" if row["agent"] else "")
         when, saved = common.local_time(row["updated"]), short_number(row["tokens_saved"])
         say(printable(_ROW.format(row["id"], when, row["steps"], saved, layers, thread)))

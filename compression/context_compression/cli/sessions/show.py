@@ -57,7 +57,7 @@ def _report(session: "Session", prices: Prices) -> dict[str, Any]:
     ]
     summaries: dict[str, dict[str, Any]] = {}
     for step in log.steps:
-        if summary := session.cut(step).summary:
+        if summary := session.cut(step).sent_summary:
             fields = {"step": step.number, "messages": summary.covers, "archive": summary.archive}
             summaries.setdefault(summary.text, {**fields, "text": summary.text})
     cost = round(sum(turn["cost"] for turn in timeline), 2)

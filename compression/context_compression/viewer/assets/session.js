@@ -9,6 +9,8 @@ const LAYERS = {
   offload: { label: "Offload", glyph: "●", did: "a large result became a preview and a path" },
   truncate: { label: "Truncate", glyph: "▲", did: "old writes and results became pointers" },
   summary: { label: "Summary", glyph: "◆", did: "the history went to an archive" },
+  window: { label: "Window", glyph: "◆", did: "the oldest turns went to an archive" },
+  retrieval: { label: "Retrieval", glyph: "●", did: "archived turns came back with the new message" },
   last_resort: { label: "Last resort", glyph: "■", did: "the largest parts became pointers" },
 };
 const layerOf = (name) => LAYERS[name] ?? { label: name, glyph: "■", did: "" };
