@@ -15,7 +15,7 @@ from statistics import mean
 from typing import Any, NamedTuple
 
 import tiktoken
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from benchmarks.markdown import table
 from context_compression.sessions.archive import write_archive
@@ -33,16 +33,35 @@ class Outcome(NamedTuple):
     recall: float
 
 
-def store(sample: dict[str, Any], workspace: Workspace) -> list[str]:
-    """Archive a conversation two messages at a time, as a chat would. Returns each message's id."""
+def read_samples(file: Path) -> list[dict[str, Any]]:
+    data = file.read_bytes()
+    return list(json.loads(gzip.decompress(data) if file.suffix == ".gz" else data))
+
+
+def conversation(sample: dict[str, Any]) -> tuple[list[BaseMessage], list[str]]:
+    """The messages, with the first speaker as the user, and each one's id."""
     talk = sample["conversation"]
     sessions = sorted((key for key in talk if re.fullmatch(r"session_\d+", key)), key=lambda key: int(key[8:]))
     turns = [turn for session in sessions for turn in talk[session]]
     messages = [(HumanMessage if turn["speaker"] == talk["speaker_a"] else AIMessage)(_said(turn)) for turn in turns]
+    return list(messages), [turn["dia_id"] for turn in turns]
+
+
+def questions(sample: dict[str, Any], ids: list[str]) -> Iterator[tuple[dict[str, Any], set[str]]]:
+    """Each question that counts, with the ids of its evidence."""
+    for item in sample["qa"]:
+        evidence = set(re.findall(r"D\d+:\d+", " ".join(item["evidence"]))) & set(ids)
+        if item["category"] in CATEGORIES and evidence:
+            yield item, evidence
+
+
+def store(sample: dict[str, Any], workspace: Workspace) -> list[str]:
+    """Archive a conversation two messages at a time, as a chat would. Returns each message's id."""
+    messages, ids = conversation(sample)
     previous = None
     for start in range(0, len(messages), 2):
         previous = write_archive(workspace, messages[start : start + 2], start=start, chain="", previous=previous)
-    return [turn["dia_id"] for turn in turns]
+    return ids
 
 
 def _said(turn: dict[str, Any]) -> str:
@@ -53,10 +72,7 @@ def _said(turn: dict[str, Any]) -> str:
 def outcomes(sample: dict[str, Any], workspace: Workspace, ids: list[str]) -> Iterator[Outcome]:
     """A turn costs all its tokens and one for a line break. Taking stops at the first that does not fit."""
     encoding = tiktoken.get_encoding("o200k_base")
-    for item in sample["qa"]:
-        evidence = set(re.findall(r"D\d+:\d+", " ".join(item["evidence"]))) & set(ids)
-        if item["category"] not in CATEGORIES or not evidence:
-            continue
+    for item, evidence in questions(sample, ids):
         spent, found = 0, set()
         for hit in engine.search(workspace, Query(item["question"], limit=HITS), embed_all=True):
             spent += len(encoding.encode_ordinary(hit.text)) + 1
@@ -76,9 +92,8 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="locomo10.json, gzipped or not")
     parser.add_argument("--embeddings", action="store_true", help="fuse with the local model")
     arguments = parser.parse_args()
-    data = arguments.data.read_bytes()
     halves: tuple[list[Outcome], list[Outcome]] = [], []
-    for number, sample in enumerate(json.loads(gzip.decompress(data) if arguments.data.suffix == ".gz" else data)):
+    for number, sample in enumerate(read_samples(arguments.data)):
         workspace = open_workspace("memory://", embeddings="local" if arguments.embeddings else None)
         halves[number % 2].extend(outcomes(sample, workspace, store(sample, workspace)))
     rows = [_row("1, 3, 5, ... (tuned on)", halves[0]), _row("2, 4, 6, ... (held out)", halves[1])]
