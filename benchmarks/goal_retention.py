@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langchain_core.tools import tool
 
 from context_compression import compression_middleware
-from context_compression.cli.demo import _live_model
+from context_compression.cli.demo import live_model
 from context_compression.cli.output import FAILURE, say, stop_on
 from context_compression.replay.harness import collect_edits
 from context_compression.replay.identifiers import visible_text
@@ -139,7 +139,7 @@ def main(
     as_json: Annotated[bool, typer.Option("--json", help="Print each trial as a line of JSON.")] = False,
 ) -> None:
     """Plant a task, a rule and a needle, force compression, and see what a live model does. Exits 1 unless all pass."""
-    chat_model, done = _live_model(model, base_url), []
+    chat_model, done = live_model(model, base_url), []
     for seed in range(trials):
         with stop_on(Exception, code=FAILURE):  # each provider has errors of its own
             trial = run_trial(chat_model, seed, window)

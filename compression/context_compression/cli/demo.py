@@ -66,7 +66,7 @@ def demo(
     from workspace_fs import WorkspaceError, open_workspace
 
     folder = folder or Path(sysconfig.get_path("stdlib"))
-    chat_model = _live_model(model, base_url) if model else ScriptedSurveyor()
+    chat_model = live_model(model, base_url) if model else ScriptedSurveyor()
     with stop_on(ValueError, WorkspaceError, code=WRONG_CALL):
         sources = load_sources(folder)
         store = open_workspace(mkdtemp(prefix="context-compression-") if workspace is None else workspace)
@@ -87,7 +87,7 @@ def demo(
     _print_evidence(survey, store)
 
 
-def _live_model(name: str, base_url: str | None) -> "BaseChatModel":
+def live_model(name: str, base_url: str | None) -> "BaseChatModel":
     from langchain.chat_models import init_chat_model
 
     provider = name.partition(":")[0]

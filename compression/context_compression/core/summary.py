@@ -174,7 +174,7 @@ def ledger_room(draft: Draft, budget: Budget, summary: Summary) -> int:
 def _render_words(said: tuple[Said, ...], count: int) -> list[str]:
     if not said:
         return []
-    lines = ["What the user has said, word for word. It still applies; the first message is the task."]
+    lines = ["What the user has said, word for word. It all still applies, unless they have changed it since."]
     for item in said:
         tag = "user" if item.role == "user" else "system"
         lines.append(f"<{tag} n={item.number}{' shortened' if item.cut else ''}>\n{item.text}\n</{tag}>")

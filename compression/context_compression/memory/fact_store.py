@@ -14,8 +14,7 @@ from pydantic import ValidationError
 
 from context_compression.core.messages import digest
 from context_compression.memory.facts import Fact, oldest_first
-from context_compression.middleware.steps import Steps, Wait
-from context_compression.middleware.summarizer import _within
+from context_compression.middleware.steps import Steps, Wait, within
 
 _FORMAT = 1
 _PAGE = 1_000
@@ -76,7 +75,7 @@ class FactStore:
                 return {item.key: item.value for item in items if tuple(item.namespace) == self._facts}
 
     def _call(self, method: str, *arguments: Any, **options: Any) -> Wait:
-        blocking = partial(_within, _TIMEOUT, partial(getattr(self._store, method), *arguments, **options))
+        blocking = partial(within, _TIMEOUT, partial(getattr(self._store, method), *arguments, **options))
         if not isinstance(self._store, AsyncBatchedBaseStore):  # `SqliteStore` has no async methods
             return Wait(blocking, partial(asyncio.to_thread, blocking))
         native = partial(getattr(self._store, f"a{method}"), *arguments, **options)

@@ -30,7 +30,7 @@ from context_compression.memory.fact_store import FactStore, refuse_to_block
 from context_compression.memory.facts import Fact, fitting, render_facts
 from context_compression.memory.statements import Statement, new_statements
 from context_compression.middleware.encoding import load_counter
-from context_compression.middleware.layer import _DONE
+from context_compression.middleware.layer import ALREADY_FITTED
 from context_compression.middleware.steps import Steps, T, Wait, arun, run
 from context_compression.middleware.summarizer import ask_quietly, chat_model
 
@@ -149,7 +149,7 @@ class UserMemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         if store is None:
             raise ValueError("UserMemoryMiddleware needs a LangGraph Store: pass store= to it or to create_agent.")
         self._latest_store = store
-        if _DONE in request.state:
+        if ALREADY_FITTED in request.state:
             self._warn_once("The tokens of UserMemoryMiddleware are not counted: list it before the compression.")
         context = request.runtime.context
         in_context = context.get(key) if isinstance(context, Mapping) else getattr(context, key, None)

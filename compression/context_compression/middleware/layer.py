@@ -32,7 +32,7 @@ WorkspaceLike = str | os.PathLike[str] | Workspace
 DEFAULT_WORKSPACE = "./.agent-workspace"
 
 _SIGNED_IN = "__context_compression_layers__"
-_DONE = "__context_compression_done__"
+ALREADY_FITTED = "__context_compression_done__"
 
 
 class Layer(AgentMiddleware[AgentState[Any], Any, Any]):
@@ -72,8 +72,8 @@ class Layer(AgentMiddleware[AgentState[Any], Any, Any]):
     def _pass_on(self, request: ModelRequest[Any]) -> ModelRequest[Any] | None:
         """The request for the next middleware, or None if this layer is the one to act."""
         state = cast("dict[str, Any]", request.state)
-        if _DONE in state:
-            state[_DONE]._has_inner = True
+        if ALREADY_FITTED in state:
+            state[ALREADY_FITTED]._has_inner = True
             return request
         # Of tools with one name an agent keeps the last middleware's, so the recall tool shows who is innermost.
         # A tool selector may have hidden it; then we go by what earlier calls showed.
@@ -87,7 +87,7 @@ class Layer(AgentMiddleware[AgentState[Any], Any, Any]):
 
     def _call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Steps[Reply]:
         team = (*cast("dict[str, Any]", request.state).get(_SIGNED_IN, ()), self)
-        call = ModelCall(_with_state(request, _DONE, self), self._layers(team), self.workspace, self._caches)
+        call = ModelCall(_with_state(request, ALREADY_FITTED, self), self._layers(team), self.workspace, self._caches)
         reply = yield from call.run(lambda fitted: Wait(lambda: handler(fitted), lambda: handler(fitted)))
         for layer in team:
             layer._window = call.window

@@ -7,7 +7,10 @@ storage included, is plain blocking code, which the async driver keeps off the e
 from __future__ import annotations
 
 import asyncio
+import contextvars
+import threading
 from collections.abc import Awaitable, Callable, Generator
+from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -58,3 +61,17 @@ async def arun(steps: Steps[T]) -> T:
         step = await asyncio.to_thread(_advance, steps, result, error)
     value: T = step.value
     return value
+
+
+def within(timeout: float, call: Callable[[], Any]) -> Any:
+    """A blocking call cannot be cancelled, so it runs in a thread that may be left behind."""
+    future: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return future.result(timeout)

@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextvars
 import functools
 import logging
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from langchain.chat_models import init_chat_model
@@ -26,7 +22,7 @@ from context_compression.core.notes import UnusableNotesError, digest_notes, not
 from context_compression.core.overflow import read_overflow
 from context_compression.core.text import one_line
 from context_compression.core.tokens import TokenCounter
-from context_compression.middleware.steps import Steps, Wait
+from context_compression.middleware.steps import Steps, Wait, within
 
 _ATTEMPTS = 3
 
@@ -88,7 +84,7 @@ def ask_quietly(model: Any, prompt: str, timeout: float) -> Steps[str]:
     }
     model, messages = _without_streaming(model), [HumanMessage(prompt)]
     reply = yield Wait(
-        lambda: _within(timeout, functools.partial(model.invoke, messages, config)),
+        lambda: within(timeout, functools.partial(model.invoke, messages, config)),
         lambda: asyncio.wait_for(model.ainvoke(messages, config), timeout),
     )
     return text_of(reply) if isinstance(reply, BaseMessage) else str(reply)
@@ -105,17 +101,3 @@ def _without_streaming(model: Any) -> Any:
         return model
     flags = {"streaming": False} if getattr(model, "streaming", False) is True else {}
     return model.model_copy(update={"disable_streaming": True, **flags})
-
-
-def _within(timeout: float, call: Callable[[], Any]) -> Any:
-    """A blocking call cannot be cancelled, so it runs in a thread that may be left behind."""
-    future: Future[Any] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    return future.result(timeout)
