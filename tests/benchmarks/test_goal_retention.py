@@ -54,7 +54,7 @@ def test_a_needle_left_in_sight_is_no_pass():
 
 @pytest.mark.parametrize(("model", "code", "passed"), [(Clerk(), 0, 2), (Clerk(searches=False), 1, 0)])
 def test_the_command(monkeypatch, model, code, passed):
-    monkeypatch.setattr(goal_retention, "_live_model", lambda name, base_url: model)
+    monkeypatch.setattr(goal_retention, "live_model", lambda name, base_url: model)
     done = CliRunner().invoke(goal_retention.app, ["--model", "scripted", "--trials", "2"])
     assert done.exit_code == code
     assert f"{passed} of 2 valid trials passed" in done.stdout
