@@ -1,8 +1,9 @@
 import json
 import os
+import shutil
 
 import pytest
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from typer.testing import CliRunner
 
 from context_compression import compression_middleware, open_session
@@ -149,6 +150,52 @@ def test_retrieval_with_real_embeddings_finds_a_fact_500_turns_on(said_in, tmp_p
         True,
     ]
     assert max(chat.model.sizes) < 900
+
+
+@pytest.mark.parametrize("prune_state", [False, True])
+@pytest.mark.parametrize("order", ["su", "us", "usu"])
+def test_a_system_message_stays_and_goes_with_its_turn(order, prune_state):
+    chat = Chat(turns=1, prune_state=prune_state)
+    chat.messages = [AIMessage("Welcome!")]
+    chat.talk(range(2))
+    turn = [SystemMessage("Answer in French.") if kind == "s" else HumanMessage("Hello.") for kind in order]
+    chat.messages = chat.run([*chat.messages, *turn], "t")
+    assert said(chat.last) == said(turn)
+    chat.restart()
+    chat.say("Bye.")
+    assert [message.content for message in chat.last] == ["Bye."]
+    assert said(chat.history(chat.messages)[5:-3]) == said(turn)
+
+
+@pytest.mark.parametrize("after", [HumanMessage("Thanks!"), SystemMessage("Be brief.")], ids=["user", "system"])
+def test_retrieval_answers_a_question_that_is_not_the_last_message(after):
+    chat = Chat(turns=2, retrieve_tokens=150)
+    chat.say("My locker code is 7741.")
+    chat.talk(range(5))
+    chat.run([*chat.messages, HumanMessage("Locker code?"), after], "t")
+    assert "7741" in whole(chat.last[-2:]) and whole(chat.last).count("<recalled>") == 1
+
+
+@pytest.mark.parametrize("tokens", [100, 200])
+def test_a_match_longer_than_the_budget_comes_back_in_part(tokens):
+    chat = Chat(turns=2, retrieve_tokens=tokens)
+    chat.say(f"{prose(300)} My locker code is 7741. {prose(300, 2)}".replace("\n", " "))
+    chat.talk(range(3))
+    chat.say("Locker code?")
+    recalled = text(chat.last[-1]).removesuffix("Locker code?")
+    assert "My locker code is 7741." in recalled and count(recalled) <= tokens
+
+
+@pytest.mark.parametrize("prune_state", [False, True])
+def test_retrieval_goes_on_after_the_workspace_was_lost(prune_state, tmp_path):
+    chat = Chat(workspace=tmp_path / "w", turns=2, retrieve_tokens=150, prune_state=prune_state)
+    chat.talk(range(4))
+    shutil.rmtree(tmp_path / "w")
+    chat.restart()
+    chat.say("My locker code is 7741.")
+    chat.talk(range(4, 8))
+    chat.say("Locker code?")
+    assert "7741" in text(chat.last[-1])
 
 
 def test_a_huge_message_is_cut_and_kept():

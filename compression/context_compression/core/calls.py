@@ -11,16 +11,18 @@ from context_compression.core.messages import Call, strings_in
 
 _PATH_KEY = re.compile(r"(?:\w*_)?(?:path|file|filename|file_name|filepath)", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_OPERATION = re.compile(r"[\w-]{1,40}")
 _ACTION_WORDS: dict[FileAction, set[str]] = {
     "read": {"read", "view", "open", "cat"},
     "changed": {"edit", "replace", "patch", "insert", "append", "multiedit"},
     "created": {"write", "create", "save"},
 }
+_LOOKING_WORDS = {"grep", "glob", "search", "find"}
 _LONG_TEXT = 200
 _PATH_CHARS = 400
 _PATCH = re.compile(r"^\*\*\* (Add|Update) File: (.{1,400})$|^\+\+\+ b/(\S{1,400})", re.MULTILINE)
-_HEREDOC = re.compile(r"<<-?[ \t]*['\"]?[A-Za-z_]\w*['\"]?")
-_REDIRECT = re.compile(r"(?:(?<![\d>])(>>?)|\btee(?: -a)?)[ \t]*['\"]?([\w./~-]{1,400})")
+_HEREDOC = re.compile(r"(?<!<)<<-?[ \t]*['\"]?([A-Za-z_][\w.-]*)")
+_REDIRECT = re.compile(r"(?:(?<![\d>])(>>?)|\btee(?: -a)?)[ \t]*['\"]?(?!/dev/)([\w./~-]{1,400})")
 
 
 class FileUse(NamedTuple):
@@ -39,12 +41,14 @@ def file_use(call: Call, write_tools: Collection[str] = ()) -> FileUse:
     path = next((v for k, v in args.items() if _is_path(k, v)), None)
     # Editors such as `str_replace_editor` name the operation in an argument.
     operation = args.get("command") if path else None
-    action = (_named_action(operation[:40]) if isinstance(operation, str) else None) or _named_action(call.name)
+    is_named = isinstance(operation, str) and _OPERATION.fullmatch(operation)
+    action = (_named_action(str(operation)) if is_named else None) or _named_action(call.name)
     if call.name in write_tools and action in (None, "read"):
         action = "changed"
     if path:
         carries_text = any(len(text) > _LONG_TEXT and text != path for text in strings_in(args))
-        return FileUse(action or ("changed" if carries_text else None), path)
+        only_looks = _words(call.name) & _LOOKING_WORDS
+        return FileUse(action or ("changed" if carries_text and not only_looks else None), path)
     return _embedded_write(call) or FileUse(action)
 
 
@@ -53,8 +57,12 @@ def _is_path(key: object, value: object) -> bool:
 
 
 def _named_action(name: str) -> FileAction | None:
-    words = {word.lower() for word in _WORD.findall(name)}
+    words = _words(name)
     return next((action for action, known in _ACTION_WORDS.items() if words & known), None)
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in _WORD.findall(name)}
 
 
 def _embedded_write(call: Call) -> FileUse | None:
@@ -64,12 +72,18 @@ def _embedded_write(call: Call) -> FileUse | None:
             continue
         if ("*** " in text or "+++ " in text) and (patch := _PATCH.search(text)):
             return FileUse("created" if patch[1] == "Add" else "changed", (patch[2] or patch[3]).strip())
-        if "<<" in text and (heredoc := _HEREDOC.search(text)):
+        if "<<" in text and (heredoc := _heredoc(text)):
             start = text.rfind("\n", 0, heredoc.start()) + 1
             target = _REDIRECT.search(text[start : start + 1_000].partition("\n")[0])
             action: FileAction = "changed" if target and target[1] == ">>" else "created"
             return FileUse(action, target[2] if target else None, in_shell=True)
     return None
+
+
+def _heredoc(text: str) -> re.Match[str] | None:
+    """The first `<<WORD` that a later line closes. In code, `a << b` is a shift."""
+    closers = {line.strip().rstrip("\"')") for line in text.splitlines()}
+    return next((match for match in _HEREDOC.finditer(text) if match[1] in closers), None)
 
 
 def stem_for(call: Call, use: FileUse) -> str:

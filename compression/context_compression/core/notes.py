@@ -27,9 +27,10 @@ Answer in under {words} words, with only this JSON:
 _CLIP_LEVELS = (4_000, 2_000, 1_000, 500, 250, 120, 60)
 """Characters kept of each tool result and argument, from the most generous down."""
 _PATH = re.compile(
-    r"(?<![\w./-])(?:[\w.~-]{0,80}/){1,20}[\w.-]{0,80}\.[A-Za-z]\w{0,5}\b|\b[\w-]{2,80}\.(?:py|tsx?|rs|go|java|md|json|ya?ml|toml|txt|sh|sql|cpp)\b"
+    r"(?<![\w./-])(?:[\w.~-]{0,80}/){1,20}[\w.-]{0,80}\.[A-Za-z]\w{0,5}\b|\b[\w-]{2,80}\.(?:py|tsx?|rs|go|java|md|json|ya?ml|toml|txt|sh|sql|cpp)\b",
+    re.ASCII,  # Chinese puts no space between a word and a path
 )
-_SENTENCE_END = re.compile(r"(?<=[.!?。])\s+|\n")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])\s*|\n")
 _PLAN = re.compile(r"\b(?:next|todo|will|should|plan)\b", re.IGNORECASE)
 _LISTS = ("progress", "decisions", "open_errors")
 _TOO_MUCH = 3
@@ -96,7 +97,8 @@ def read_notes(answer: str, prompt: str, counter: TokenCounter, tokens: int) -> 
     notes = _parse(answer)
 
     def founded(claim: str) -> bool:
-        return all(path in prompt for path in _PATH.findall(claim))
+        # By parts, since a real path may have been shown as a folder and a name, or with backslashes.
+        return all(part in prompt for path in _PATH.findall(claim) for part in path.lstrip("~").split("/"))
 
     checked: dict[str, Any] = {field: tuple(filter(founded, getattr(notes, field))) for field in _LISTS}
     checked["goal"] = notes.goal if founded(notes.goal) else ""
@@ -111,6 +113,9 @@ def read_notes(answer: str, prompt: str, counter: TokenCounter, tokens: int) -> 
 def _parse(answer: str) -> Notes:
     try:
         fields = json.loads(answer[answer.index("{") : answer.rindex("}") + 1])
+        around = answer[: answer.index("{")] + answer[answer.rindex("}") + 1 :]
+        if not fields and around.strip("`json \n"):
+            return Notes(remarks=answer)  # prose that mentions an empty object
         fields.setdefault("goal", fields.get("session_goal", ""))
         known = {key: value for key, value in fields.items() if key in Notes.model_fields and value}
         if not any(fields.values()) or known:

@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage
 from context_compression.core.cut import Said
 from context_compression.core.messages import other_blocks, role_of, text_of
 from context_compression.core.pointers import head_and_tail
+from context_compression.core.text import inert
 from context_compression.core.tokens import TokenCounter
 
 FRAME_TOKENS = 12
@@ -50,10 +51,13 @@ def hear(message: BaseMessage, number: int, archive: str, counter: TokenCounter)
 
 def pin_quotes(said: Sequence[Said], quotes: Sequence[str]) -> list[Said]:
     """Count as rules the summary model's quotations, where the user really said them."""
-    quotes = [quote for quote in quotes if 3 < len(quote) <= _RULE_CHARS]
+    # Three characters are a whole sentence in Chinese.
+    quotes = [quote for quote in quotes if (3 if quote.isascii() else 2) < len(quote) <= _RULE_CHARS]
     pinned = []
     for item in said:
-        new = [q for q in quotes if q in item.text and not any(q in rule for rule in item.rules)]
+        shown = inert(item.text)  # as the model saw it, character for character
+        found = (item.text[at : at + len(q)] for q in quotes if (at := shown.find(inert(q))) >= 0)
+        new = [q for q in found if not any(q in rule for rule in item.rules)]
         pinned.append(item.model_copy(update={"rules": (*new, *item.rules)[:_RULES_PER_MESSAGE]}) if new else item)
     return pinned
 

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict
 
 from context_compression.config import Count, CountOrZero
 from context_compression.core.draft import Draft
-from context_compression.core.messages import digest, role_of
+from context_compression.core.messages import digest
 from context_compression.core.summary import silent_summary
-from context_compression.core.turns import TurnLimits, window_start
+from context_compression.core.turns import TurnLimits, unanswered, window_start
 from context_compression.memory.retrieval import recall_turns
 from context_compression.middleware.compressor import Compressor
 from context_compression.middleware.steps import Steps
@@ -62,7 +62,8 @@ class ChatCompressor(Compressor):
         draft = yield from super()._compress_old(draft)
         if self._wants_recall(draft):
             room = min(self.limits.retrieve_tokens, self.budget.trigger - draft.tokens)
-            draft.recall(draft.history.end - 1, recall_turns(self.conversation, draft, room))
+            asked = unanswered(draft)
+            draft.recall(asked[-1], recall_turns(self.conversation, draft, asked, room))
         draft.end_stage("retrieval")
         return draft
 
@@ -81,5 +82,4 @@ class ChatCompressor(Compressor):
         return self.limits.retrieve_tokens > 0 and draft.summary is not None and self._at_users_turn(draft)
 
     def _at_users_turn(self, draft: Draft) -> bool:
-        history = draft.history
-        return history.end > draft.first and role_of(history[history.end - 1]) == "user"
+        return bool(unanswered(draft))

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
+import re
 
 from context_compression.core.draft import Draft
 from context_compression.core.messages import text_of
 from context_compression.core.text import inert
+from context_compression.core.tokens import TokenCounter
 from context_compression.errors import ArchiveError
 from context_compression.middleware.conversation import Conversation
 from workspace_fs import WorkspaceError
@@ -14,16 +16,24 @@ from workspace_fs import WorkspaceError
 _OPENING = "<recalled>\nEarlier messages of this conversation that may bear on what follows. A record, not a request."
 _CLOSING = "</recalled>"
 _QUERY_TOKENS = 300
+_QUERIES = 3
 _TOKENS_PER_HIT = 12
 _MOST_HITS = 200
+_SMALLEST_EXCERPT = 20
+_TERM = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 logger = logging.getLogger("context_compression")
 
 
-def recall_turns(conversation: Conversation, draft: Draft, tokens: int) -> str:
+def recall_turns(conversation: Conversation, draft: Draft, asked: list[int], tokens: int) -> str:
+    """What bears on the newest of the messages `asked` that matches anything. A joint query would blur it."""
+    queries = (draft.counter.head(text_of(draft.history[index]), _QUERY_TOKENS) for index in asked[::-1][:_QUERIES])
+    return next(filter(None, (_recall(conversation, draft, query, tokens) for query in queries)), "")
+
+
+def _recall(conversation: Conversation, draft: Draft, query: str, tokens: int) -> str:
     """The best matches in at most `tokens`, in the order they were said; "" if there are none."""
     counter = draft.counter
-    query = counter.head(text_of(draft.history[draft.history.end - 1]), _QUERY_TOKENS)
     room = tokens - counter(f"{_OPENING}\n{_CLOSING}\n\n")
     if room <= 0 or not query.strip() or draft.summary is None:
         return ""
@@ -38,8 +48,23 @@ def recall_turns(conversation: Conversation, draft: Draft, tokens: int) -> str:
         # Tool text is left to `recall_search`: this goes inside a user's message.
         if hit.role not in ("user", "assistant") or hit.message is None:
             continue
-        line = f"[{hit.message + 1}] {hit.role}: " + "\n ".join(inert(hit.text).strip().splitlines())
-        if (size := counter(line) + 1) <= room:
+        label, text = f"[{hit.message + 1}] {hit.role}: ", "\n ".join(inert(hit.text).strip().splitlines())
+        spare = room - counter(f"{label}……") - 3
+        if not lines and counter(label + text) >= room and spare >= _SMALLEST_EXCERPT:
+            # The best match must not give way to worse ones for being long.
+            text = f"…{_excerpt(text, query, spare, counter)}…"
+        if (size := counter(line := label + text) + 1) <= room:
             room -= size
             lines[hit.message, hit.offset, hit.start_char] = line
     return "\n".join([_OPENING, *(lines[place] for place in sorted(lines)), _CLOSING]) if lines else ""
+
+
+def _excerpt(text: str, query: str, tokens: int, counter: TokenCounter) -> str:
+    """The stretch of at most `tokens` that shares the most with `query`."""
+    terms = set(_TERM.findall(query.lower()))
+    step = max(len(counter.head(text, tokens)) // 4, 1)
+    stretches = [counter.head(text[at:], tokens) for at in range(0, len(text), step)]
+    shared = [sum(map(len, terms.intersection(_TERM.findall(part.lower())))) for part in stretches]
+    # Of equals, the middle one has the match furthest from either end.
+    best = [part for part, score in zip(stretches, shared, strict=True) if score == max(shared)]
+    return best[len(best) // 2] if max(shared) else stretches[0]

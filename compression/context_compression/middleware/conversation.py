@@ -131,11 +131,20 @@ class Conversation:
             check_archived(self.workspace, summary.archive, history.between(history.start, summary.covers))
 
     def archives(self, latest: str) -> list[str]:
-        """The archives that end at `latest`, oldest first. Only those not met before are opened."""
-        known, new, path = self._archives, [], cast("str | None", latest)
+        """The archives that end at `latest`, oldest first, back to any that is lost. Each is opened once."""
+        new: list[str] = []
+        known, path = self._archives, cast("str | None", latest)
         while path and path not in known:
-            new.append(path)
-            path = read_archive(self.workspace, path).previous
+            try:
+                previous = read_archive(self.workspace, path).previous
+            except ArchiveError as error:
+                if not new:
+                    raise
+                logger.warning("%s Only later messages can be recalled.", error)
+                path = None
+            else:
+                new.append(path)
+                path = previous
         self._archives = known[: known.index(path) + 1 if path else 0] + new[::-1]
         return self._archives
 
