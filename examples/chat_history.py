@@ -4,7 +4,7 @@ python examples/chat_history.py "I am vegetarian." --history chats
 python examples/chat_history.py "I am vegetarian." --history sqlite:///chats.db
 python examples/chat_history.py "I am vegetarian." --history redis://localhost:6379/0
 
-Needs langchain-community, and redis for Redis.
+Needs langchain-community and sqlalchemy[asyncio], and redis for Redis.
 """
 
 from pathlib import Path

@@ -3,7 +3,7 @@
 python examples/chat_resume.py "I am vegetarian."
 python examples/chat_resume.py "What is for dinner?"
 
-Needs langgraph-checkpoint-sqlite, or langgraph-checkpoint-postgres for --database postgresql://...
+Needs langgraph-checkpoint-sqlite. For --database postgresql://..., langgraph-checkpoint-postgres and psycopg[binary].
 """
 
 from chat_model import command_line

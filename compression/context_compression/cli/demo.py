@@ -97,9 +97,9 @@ def live_model(name: str, base_url: str | None) -> "BaseChatModel":
     try:
         model: BaseChatModel = init_chat_model(name, **options)  # type: ignore[call-overload]
     except ImportError as error:
-        extra = f"install it with: pip install 'context-compression[{provider}]'"
+        extra = f"the {provider} extra. In a clone of context-compression: pip install '.[{provider}]'"
         has_extra = provider in ("openai", "anthropic")
-        stop(f"{name} needs its provider's package; {extra}" if has_extra else str(error), FAILURE)
+        stop(f"{name} needs {extra}" if has_extra else str(error), FAILURE)
     except Exception as error:  # a missing key, or an unknown provider
         stop(f"cannot set up {name}: {' '.join(str(error).split())}", WRONG_CALL)
     return model
