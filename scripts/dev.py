@@ -98,7 +98,10 @@ def tool(name: str) -> str:
 
 def demo(arguments: list[str]) -> int:
     install(dev=False)
-    return run(tool("context-compression"), "demo", *arguments, cwd=None)
+    code = run(tool("context-compression"), "demo", *arguments, cwd=None)
+    if code == 0:
+        say(f"To run context-compression yourself, activate {VENV} or put {BIN} on PATH")
+    return code
 
 
 def test(arguments: list[str]) -> int:

@@ -32,6 +32,8 @@ from workspace_fs.stores.servers import open_server
 _SHARED = "shared"  # no thread's area has this name: theirs end in a hash
 _THREADS = f"{CACHE_NAME}/threads"
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.:_-]+)://")
+# libpq's key=value form, or a URL with a password that a stray space or `Path` has spoilt
+_SERVER_ADDRESS = re.compile(r"(?i)^\s*(host|hostaddr|port|dbname|user|service)\s*=|password\s*=|:/+[^/:]*:[^/]*@")
 
 logger = logging.getLogger("workspace_fs")
 
@@ -274,6 +276,11 @@ def _open(location: str | os.PathLike[str]) -> Workspace:
         if store := open_server(url[1].lower(), text):
             return Workspace(store)
         text = _path_of_url(url[1].lower(), text[url.end() :])
+    elif _SERVER_ADDRESS.search(text):  # as a folder's name, its password would be printed and put on disk
+        raise WorkspaceError(
+            "This workspace looks like a connection string. Give a server as a URL string: "
+            "postgresql://user:password@host:5432/database. For a folder of that name, use file:///absolute/path."
+        )
     if not text or "\0" in text:
         raise BadPathError("The workspace's folder name is empty or has a NUL. The current folder is '.'.")
     return Workspace(DiskStore(text))

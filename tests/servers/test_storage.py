@@ -176,5 +176,5 @@ def test_a_name_cannot_carry_sql(url):
 def test_a_missing_driver_names_its_extra(extra, driver, monkeypatch):
     monkeypatch.setitem(sys.modules, driver, None)
     monkeypatch.delitem(sys.modules, f"workspace_fs.stores.{extra}", raising=False)
-    with pytest.raises(WorkspaceError, match=rf"context-compression\[{extra}\]"):
+    with pytest.raises(WorkspaceError, match=rf"pip install '\.\[{extra}\]'"):
         open_workspace(f"{extra}://127.0.0.1/db")

@@ -39,6 +39,27 @@ def test_unusable_locations_are_refused_without_their_password(url):
     assert "secret" not in str(error.value)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "host=x password=secret",
+        "sslmode=require password = 'secret'",
+        "dbname=secret",
+        " postgresql://me:secret@db/x",
+        "postgresql:/me:secret@db/x",
+    ],
+)
+def test_a_connection_string_is_refused_by_naming_the_url_form(text):
+    with pytest.raises(WorkspaceError, match="postgresql://user:password@host") as error:
+        open_workspace(text)
+    assert "secret" not in str(error.value)
+
+
+def test_a_folder_may_have_an_equals_sign_in_its_name(tmp_path):
+    for location in (tmp_path / "user=ada", "date=2026-01-31", (tmp_path / "password=x").as_uri()):
+        assert "=" in open_workspace(location).location
+
+
 def test_a_deleted_workspace_is_made_again_and_ignores_itself(disk, root):
     disk.write(NOTE, "old")
     for store in (disk.write, disk.append):

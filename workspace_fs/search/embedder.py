@@ -67,7 +67,10 @@ class Embedder:
         if not is_local and not all(hasattr(embeddings, name) for name in ("embed_documents", "embed_query")):
             raise TypeError(f'embeddings is a LangChain Embeddings or "local", not {embeddings!r:.60}.')
         if find_spec(needed := "fastembed" if is_local else "numpy") is None:
-            raise WorkspaceError(f"Search by meaning needs {needed}: pip install 'context-compression[embeddings]'.")
+            raise WorkspaceError(
+                f"Search by meaning needs {needed}, from the embeddings extra. "
+                "In a clone of context-compression: pip install '.[embeddings]'"
+            )
         self._embeddings = LocalEmbeddings() if isinstance(embeddings, str) else embeddings
         self._workers: dict[str, threading.Thread] = {}
         self._lock = threading.Lock()

@@ -14,7 +14,10 @@ try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
 except ImportError as error:
-    raise WorkspaceError("A postgresql:// workspace needs: pip install 'context-compression[postgres]'") from error
+    raise WorkspaceError(
+        "A postgresql:// workspace needs the postgres extra. "
+        "In a clone of context-compression: pip install '.[postgres]'"
+    ) from error
 
 _OUR_OPTIONS = ("schema", "retry_seconds")
 # Without these, a server that vanishes would block a model call for hours.

@@ -17,7 +17,9 @@ try:
     import pymysql
     from pyseekdb import RemoteServerClient
 except ImportError as error:
-    raise WorkspaceError("A seekdb:// workspace needs: pip install 'context-compression[seekdb]'") from error
+    raise WorkspaceError(
+        "A seekdb:// workspace needs the seekdb extra. In a clone of context-compression: pip install '.[seekdb]'"
+    ) from error
 
 _DEFAULT_DATABASE = "agent_workspace"
 _STATEMENT_SECONDS = 120
