@@ -12,7 +12,8 @@ DAY = 86_400
 
 def busy(steps=14, **options):
     """An agent that needs all three layers."""
-    return Rig([calling("fetch", tokens=4_000, seed=99), *work(steps)], **{"window": 8_000, "record": "all", **options})
+    options = {"window": 8_000, "truncate_to": 0.55, "record": "all", **options}
+    return Rig([calling("fetch", tokens=4_000, seed=99), *work(steps)], **options)
 
 
 def session_of(rig, name="latest"):
