@@ -27,7 +27,7 @@ def clearing_to_the_aim(*, superseded_first: bool) -> AbstractContextManager[Any
 
 
 def _truncate_to_the_aim(draft: Draft, budget: Budget, ledger: int, *, superseded_first: bool) -> int | None:
-    aim = budget.share(draft.config.truncate_to) - draft.room_for_ledger(ledger)
+    aim = truncate.batch_aim(budget, draft.config, ledger) - draft.room_for_ledger(ledger)
     first = superseded_reads(draft) if superseded_first else set()
     with patch.object(truncate, "_clear_results", partial(_clear_until, truncate._clear_results, aim, first)):
         return truncate.truncate(draft, budget, ledger)

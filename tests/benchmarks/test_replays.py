@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from typer.testing import CliRunner
 
@@ -88,13 +90,15 @@ def test_each_ablation_changes_what_it_says(tmp_path):
     log = "compiling\n" * 1500 + "error: no such symbol\n" + "linking\n" * 1500
     records = [say("user", "Fix it."), *step("log", log, name="build")]
     for n in range(24):
-        code = "\n".join(f"name_{n}_{i} = {i}" for i in range(40 + 7 * (n % 5)))
+        code = "\n".join(f"name_{n}_{i} = {i}" for i in range(20 if n % 2 else 130))
         records += step(f"c{n}", code, path=f"own{n}.py" if n % 2 else "same.py")
     file = save(tmp_path, [*records, say("assistant", "Done.")])
-    assert run(ablation, file, "--out", tmp_path, "--window", 8000).exit_code == 0
+    assert run(ablation, file, "--out", tmp_path, "--window", 12000).exit_code == 0
     found = {record.subject: record for record in load_results(tmp_path / "ablation.json").records}
     assert [record.error for record in found.values()] == [None] * len(ablation.VARIANTS)
-    assert len({tuple(record.tokens) for record in found.values()}) == len(ablation.VARIANTS)
+    for one, other in itertools.combinations(found.values(), 2):
+        # By more than the few tokens that a file's hash can take.
+        assert max(abs(a - b) for a, b in zip(one.tokens, other.tokens, strict=True)) > 25, (one.subject, other.subject)
     assert [found[key].counts.get("error_lines_shown", 0) for key in ("balanced", "head-only")] == [1, 0]
 
 

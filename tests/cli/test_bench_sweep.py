@@ -1,6 +1,8 @@
 import csv
 import json
 
+import pytest
+
 from context_compression.cli.sweep import verdict
 from tests.replay.recordings import long_session, save
 
@@ -17,7 +19,9 @@ def test_each_setting_gives_what_it_would_alone(command, tmp_path):
     done = command(*call, "--trigger", 0.4, "--trigger", 0.85, "--trigger", "0.40", "--out", tmp_path / "out")
     assert done.exit_code == 0, done.output
     early, late = json.loads((tmp_path / "out/sweep.json").read_text())["sweep"]
-    assert early["cost"] < late["cost"] == json.loads(command(*call, "--json").stdout)["total"]["cost"]
+    alone = json.loads(command(*call, "--json").stdout)["total"]["cost"]
+    # Each run has a new thread id, and so an archive name whose hash takes a few tokens more or fewer.
+    assert early["cost"] < 0.9 * late["cost"] and late["cost"] == pytest.approx(alone, rel=0.002)
     assert "Cheapest: --preset balanced --trigger 0.4," in done.stdout
     with (tmp_path / "out/sweep.csv").open(newline="") as file:
         assert [line["trigger"] for line in csv.DictReader(file)] == ["0.4", "0.85"]

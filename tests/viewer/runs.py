@@ -14,7 +14,7 @@ def long_run(steps=36, **options):
     large = f"{prose(3_000, 1)}\n{BURIED}\n{prose(3_000, 2)}"
     script = [calling("probe"), calling("remark"), *work(steps, tokens=500, say=200)]
     tools = [returning(large), returning(f"{prose(200)}\n{EARLY}\n{prose(200)}", "remark")]
-    rig = Rig(script, window=8_000, tools=tools, system_prompt="Be brief.", **options)
+    rig = Rig(script, window=8_000, truncate_to=0.55, tools=tools, system_prompt="Be brief.", **options)
     rig.run(thread="t")
     return rig
 
