@@ -125,3 +125,15 @@ def test_a_batch_that_frees_too_little_is_left_to_layer_3():
     rig.run(history)
     assert rig.fired == ["summary"]
     assert "tool_inputs" not in whole(rig.last)
+
+
+@pytest.mark.parametrize("ids", [120, 160])
+def test_a_list_of_dense_names_never_takes_back_what_a_batch_freed(ids):
+    names = " ".join(f"x{n % 7}q{n // 7}z_{n * 7919 % 97}" for n in range(ids))
+    history = [HumanMessage("Go."), *exchange("read", names, path="a.py"), *exchange("read", prose(400), path="b.py")]
+    history += [AIMessage(prose(5_900 - size(history))), *exchange("read", prose(700), path="c.py")]
+    rig = Rig(window=8_000, layers=[ToolCallTruncationMiddleware])
+    rig.run(history)
+    (event,) = rig.events
+    assert event["tokens_before"] - event["tokens_after"] >= 600
+    assert "<names>" in whole(rig.last)

@@ -168,15 +168,19 @@ class Compressor:
         worthwhile = draft.tokens - after >= budget.share(_LEAST_FOR_A_BATCH) or draft.tokens > budget.limit
         if ledger_at is None or not worthwhile:
             return draft
-        self._move_ledger(batch, ledger_at)
+        self._move_ledger(batch, ledger_at, draft.tokens)
         batch.end_stage("truncate")
         return batch
 
-    def _move_ledger(self, draft: Draft, at: int) -> None:
+    def _most_after_edit(self, before: int) -> int:
+        """The ledger's size is only estimated when an edit is chosen, and it must not take back what was freed."""
+        return min(self.budget.limit, before - self.budget.share(_LEAST_FOR_A_BATCH))
+
+    def _move_ledger(self, draft: Draft, at: int, before: int) -> None:
         """There is one ledger, at the edge of the latest batch, where the next batch breaks the cache anyway."""
         old = draft.ledger
         if not (old.text and (old.at or 0) < draft.frozen_before):
-            spare = self.budget.limit - draft.tokens - draft.room_for_ledger(1)
+            spare = self._most_after_edit(before) - draft.tokens - draft.room_for_ledger(1)
             tokens = min(ledger_tokens(self.budget, draft.config), spare)
             write_ledger(draft, self.conversation.names, max(at, old.at or 0), tokens)
 
@@ -191,7 +195,7 @@ class Compressor:
         )
 
     def _summarize(self, draft: Draft, boundary: int, notes: Notes | None = None) -> Steps[None]:
-        archive = self._archive(draft, boundary)
+        before, archive = draft.tokens, self._archive(draft, boundary)
         written = Written(notes) if notes else (yield from self._ask_for_notes(draft, boundary))
         gathered = gather(draft, boundary, archive, written.notes)
         if (paid := self.conversation.reusable_summary()) and paid.covers == boundary:
@@ -199,7 +203,7 @@ class Compressor:
         summary = write_summary(draft, gathered, self.shares)
         self.conversation.keep_for_later(summary)
         draft.set_summary(summary)
-        room = min(ledger_room(draft, self.summary_budget, summary), self.budget.limit - draft.tokens - 8)
+        room = min(ledger_room(draft, self.summary_budget, summary), self._most_after_edit(before) - draft.tokens - 8)
         write_ledger(draft, self.conversation.names, None, room)
         draft.end_stage(
             "summary",
