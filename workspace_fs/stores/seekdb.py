@@ -33,6 +33,8 @@ _SETTINGS = {
 _CONNECTION_LOST = (0, 1040, 1053, 2003, 2006, 2013)
 _STARTING_OR_STOPPING = (8001, 8002)
 _CONFLICT = (1205, 1213, 4101, 6002)
+# While workers create the schema at once, a database or table can exist and not yet be known to every session.
+_BEING_CREATED = (1007, 1049, 1050, 1146)
 _FULL_TEXT = "FULLTEXT INDEX (terms) WITH PARSER space PARSER_PROPERTIES = (min_token_size = 1, max_token_size = 84)"
 
 
@@ -76,7 +78,8 @@ class Seekdb(Database):
         return self._folder is None or (self._folder / "run" / "seekdb.clients").exists()
 
     def is_transient(self, error: Exception) -> bool:
-        return bool(error.args) and error.args[0] in _CONNECTION_LOST + _STARTING_OR_STOPPING + _CONFLICT
+        codes = _CONNECTION_LOST + _STARTING_OR_STOPPING + _CONFLICT + _BEING_CREATED
+        return bool(error.args) and error.args[0] in codes
 
     def describe(self, error: Exception) -> str:
         return " ".join(map(str, error.args)).partition("\n")[0]
