@@ -131,9 +131,11 @@ _schema_sizes = {}
 
 
 def _schema_tokens(schema):
-    if id(schema) not in _schema_sizes:
-        _schema_sizes[id(schema)] = schema, count(json.dumps(convert_to_openai_tool(schema)))
-    return _schema_sizes[id(schema)][1]
+    if (known := _schema_sizes.get(id(schema))) is None:
+        if len(_schema_sizes) > 200:  # a recall tool keeps its agent's conversations alive
+            _schema_sizes.clear()
+        known = _schema_sizes[id(schema)] = schema, count(json.dumps(convert_to_openai_tool(schema)))
+    return known[1]
 
 
 def summarizer(answer=None, **fields):
