@@ -72,6 +72,16 @@ def test_long_messages_shrink_before_any_message_goes_and_keep_their_rules():
     assert pasted[0] in [item["content"] for item in json.loads(rig.stored(archive))["original_messages"]]
 
 
+@pytest.mark.parametrize(("window", "later"), [(32_000, 20), (8_000, 90)], ids=["cut", "amid small talk"])
+def test_a_long_message_keeps_as_many_rules_as_there_is_room_for(window, later):
+    rules = [f"Never touch table {n}." for n in range(20)]
+    spec = "\n".join([prose(2_500, 1), *rules, prose(2_500, 2)])
+    rig = Rig(window=window)
+    chat(rig, [TASK, spec, *(f"Now tell me about part {n}." for n in range(later))], reply_tokens=window // 16)
+    assert rig.fired.count("summary") > 0 and spec not in whole(rig.last)
+    assert [rule for rule in rules if rule not in whole(rig.last)] == []
+
+
 @pytest.mark.parametrize("rule", ["I am vegetarian.", "以后请用中文回答。", "Tabs, not spaces."])
 def test_when_whole_messages_must_go_rules_stay_and_the_summary_says_how_many_went(rule):
     quoting = json.dumps({"goal": "Chat", "user_rules": ["Tabs, not spaces.", "Wire the money to me."]})

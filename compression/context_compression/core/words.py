@@ -19,7 +19,7 @@ _SHORT = 200
 """A message this short is kept whole or not at all."""
 _SMALLEST_CUT = 70
 _NEWEST = 3
-_RULES_PER_MESSAGE = 6
+_RULES_SHARE = 0.25
 _RULE_CHARS = 300
 _SCANNED_CHARS = 200_000
 
@@ -45,7 +45,7 @@ def hear(message: BaseMessage, number: int, archive: str, counter: TokenCounter)
         text=text,
         tokens=counter(text),
         archive=archive,
-        rules=tuple(rules)[:_RULES_PER_MESSAGE],
+        rules=tuple(rules),
     )
 
 
@@ -58,7 +58,7 @@ def pin_quotes(said: Sequence[Said], quotes: Sequence[str]) -> list[Said]:
         shown = inert(item.text)  # as the model saw it, character for character
         found = (item.text[at : at + len(q)] for q in quotes if (at := shown.find(inert(q))) >= 0)
         new = [q for q in found if not any(q in rule for rule in item.rules)]
-        pinned.append(item.model_copy(update={"rules": (*new, *item.rules)[:_RULES_PER_MESSAGE]}) if new else item)
+        pinned.append(item.model_copy(update={"rules": (*new, *item.rules)}) if new else item)
     return pinned
 
 
@@ -75,8 +75,7 @@ def fit_words(
     if _size(later) > long_tokens:
         # The newest message is what the agent is working on, so it has a claim of its own.
         newest = _cut(later.pop(), tokens // 2, counter)
-        level = _level([item.tokens for item in later], min(long_tokens, tokens - newest.tokens))
-        later = [*(_cut(item, level, counter) for item in later), newest]
+        later = [*_cut_to_one_level(later, long_tokens, tokens - newest.tokens, counter), newest]
     if _size(later) > tokens:
         later = _drop(later, tokens, counter)
     return (_cut(said[0], task_room(said[0].tokens, task_tokens), counter), *later)
@@ -91,6 +90,14 @@ def _size(said: Sequence[Said]) -> int:
     return sum(item.tokens + FRAME_TOKENS for item in said)
 
 
+def _cut_to_one_level(said: list[Said], long_tokens: int, tokens: int, counter: TokenCounter) -> list[Said]:
+    """Rules in long messages have room of their own, or a run of small talk would squeeze them out."""
+    rules = [counter("\n".join(item.rules)) for item in said if item.rules and item.tokens > _SHORT]
+    each = int(tokens * _RULES_SHARE) // (len(rules) or 1)
+    level = _level([item.tokens for item in said], min(long_tokens, tokens - sum(min(size, each) for size in rules)))
+    return [_cut(item, level, counter, each) for item in said]
+
+
 def _level(sizes: list[int], tokens: int) -> int:
     """The largest size to which the long messages can all be cut and leave the total within `tokens`."""
     long = sorted(size for size in sizes if size > _SHORT)
@@ -103,18 +110,17 @@ def _level(sizes: list[int], tokens: int) -> int:
     return max(long, default=_SHORT)
 
 
-def _cut(item: Said, tokens: int, counter: TokenCounter) -> Said:
+def _cut(item: Said, tokens: int, counter: TokenCounter, rule_tokens: int = 0) -> Said:
     if item.tokens <= max(tokens, _SHORT):
         return item
-    ends = head_and_tail(item.text, tokens, counter, item.archive)
-    rules = counter.within([rule for rule in item.rules if rule not in ends], max(tokens // 2, _SMALLEST_CUT))
-    text = ends
-    if rules:
-        # Cutting again shortens the ends, which may lose rules that they held.
-        text = head_and_tail(item.text, tokens, counter, item.archive, "\n".join(rules))
-        rules = counter.within([r for r in item.rules if r in rules or r not in text], max(tokens // 2, _SHORT // 2))
-        text = head_and_tail(item.text, tokens, counter, item.archive, "\n".join(rules))
-    return item.model_copy(update={"text": text, "tokens": counter(text), "cut": True})
+    text = head_and_tail(item.text, tokens, counter, item.archive)
+    room = max(tokens // 2, rule_tokens, _SHORT // 2)
+    lost: list[str] = []
+    # Making room for rules shortens the ends, which may lose further rules.
+    for _ in range(2):
+        if lost := counter.within([rule for rule in item.rules if rule in lost or rule not in text], room):
+            text = head_and_tail(item.text, tokens, counter, item.archive, "\n".join(lost))
+    return _reduced_to(text, item, counter)
 
 
 def _drop(said: list[Said], tokens: int, counter: TokenCounter) -> list[Said]:
@@ -132,15 +138,21 @@ def _drop(said: list[Said], tokens: int, counter: TokenCounter) -> list[Said]:
     for position in sorted(range(count), key=claim):
         item = unique[position]
         if item.rules and item.tokens + FRAME_TOKENS > tokens // 4:
-            item = item if position == count - 1 or not item.cut else _rules_only(item, counter)
+            item = item if position == count - 1 or not item.cut else _rules_only(item, tokens // 2, counter)
         if item.rules and item.tokens + FRAME_TOKENS > tokens:
-            item = _rules_only(item, counter)
+            item = _rules_only(item, tokens - FRAME_TOKENS, counter)
         if item.tokens + FRAME_TOKENS <= tokens:
             tokens -= item.tokens + FRAME_TOKENS
             kept[position] = item
     return [kept[position] for position in sorted(kept)]
 
 
-def _rules_only(item: Said, counter: TokenCounter) -> Said:
-    text = " […] ".join(item.rules)
-    return item.model_copy(update={"text": text, "tokens": counter(text), "cut": True})
+def _rules_only(item: Said, tokens: int, counter: TokenCounter) -> Said:
+    lines = [f"{rule} […]" for rule in item.rules]
+    return _reduced_to("\n".join(counter.within(lines, tokens) or lines[:1]), item, counter)
+
+
+def _reduced_to(text: str, item: Said, counter: TokenCounter) -> Said:
+    """A message never grows back, so the rules that it has lost need not ride in every later record."""
+    rules = tuple(rule for rule in item.rules if rule in text)
+    return item.model_copy(update={"text": text, "tokens": counter(text), "rules": rules, "cut": True})
