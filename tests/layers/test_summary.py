@@ -75,6 +75,21 @@ def test_claims_about_paths_that_were_never_seen_are_dropped():
     assert "ghost" not in summary
 
 
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "*** Begin Patch\n*** Update File: a.py\n+x\n*** Add File: b.py\n+y\n*** Update File: c.py\n*** End Patch",
+        "--- a/a.py\n+++ b/a.py\n+x\n--- /dev/null\n+++ b/b.py\n+y\n--- a/c.py\n+++ b/c.py\n+z",
+    ],
+)
+def test_every_file_of_a_patch_is_listed(patch):
+    history = long_chat(15, 2_000)
+    history[1:1] = exchange("apply_patch", "ok", input=patch)
+    rig = Rig()
+    rig.run(history)
+    assert "Files created: b.py\nFiles changed: c.py, a.py" in text(rig.last[0])
+
+
 def test_system_messages_survive():
     history = long_chat(15, 2_000)
     history[3:3] = [SystemMessage("Answer in French.")]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from context_compression.core.cut import FileAction
@@ -20,7 +21,9 @@ _ACTION_WORDS: dict[FileAction, set[str]] = {
 _LOOKING_WORDS = {"grep", "glob", "search", "find"}
 _LONG_TEXT = 200
 _PATH_CHARS = 400
-_PATCH = re.compile(r"^\*\*\* (Add|Update) File: (.{1,400})$|^\+\+\+ b/(\S{1,400})", re.MULTILINE)
+_PATCH = re.compile(
+    r"^\*\*\* (Add|Update) File: (.{1,400})$|^(--- /dev/null[^\n]{0,80}\n)?\+\+\+ b/(\S{1,400})", re.MULTILINE
+)
 _HEREDOC = re.compile(r"(?<!<)<<-?[ \t]*['\"]?([A-Za-z_][\w.-]*)")
 _REDIRECT = re.compile(r"(?:(?<![\d>])(>>?)|\btee(?: -a)?)[ \t]*['\"]?(?!/dev/)([\w./~-]{1,400})")
 
@@ -30,6 +33,8 @@ class FileUse(NamedTuple):
     path: str | None = None
     in_shell: bool = False
     """The text is a command, whose first line is worth keeping."""
+    others: tuple[tuple[FileAction, str], ...] = ()
+    """A patch's further files."""
 
     @property
     def writes(self) -> bool:
@@ -56,6 +61,7 @@ def _is_path(key: object, value: object) -> bool:
     return isinstance(value, str) and 0 < len(value) < _PATH_CHARS and bool(_PATH_KEY.fullmatch(str(key)))
 
 
+@lru_cache(maxsize=256)
 def _named_action(name: str) -> FileAction | None:
     words = _words(name)
     return next((action for action, known in _ACTION_WORDS.items() if words & known), None)
@@ -70,14 +76,21 @@ def _embedded_write(call: Call) -> FileUse | None:
     for text in strings_in(call.args):
         if "\n" not in text:
             continue
-        if ("*** " in text or "+++ " in text) and (patch := _PATCH.search(text)):
-            return FileUse("created" if patch[1] == "Add" else "changed", (patch[2] or patch[3]).strip())
+        if ("*** " in text or "+++ " in text) and (files := _patched(text)):
+            return FileUse(*files[0], others=tuple(files[1:]))
         if "<<" in text and (heredoc := _heredoc(text)):
             start = text.rfind("\n", 0, heredoc.start()) + 1
             target = _REDIRECT.search(text[start : start + 1_000].partition("\n")[0])
             action: FileAction = "changed" if target and target[1] == ">>" else "created"
             return FileUse(action, target[2] if target else None, in_shell=True)
     return None
+
+
+def _patched(text: str) -> list[tuple[FileAction, str]]:
+    return [
+        ("created" if verb == "Add" or from_nothing else "changed", (named or diffed).strip())
+        for verb, named, from_nothing, diffed in _PATCH.findall(text)
+    ]
 
 
 def _heredoc(text: str) -> re.Match[str] | None:

@@ -143,9 +143,10 @@ def _files(draft: Draft, boundary: int) -> tuple[tuple[str, FileAction], ...]:
             failed = result is None or getattr(draft.history[result], "status", None) == "error"
             if failed or not (use.path and use.action) or use.path.startswith("/workspace/.cache/"):
                 continue
-            path = one_line(use.path, 200)
-            before = files.pop(path, None)
-            files[path] = "changed" if before == "read" and use.writes else before or use.action
+            for action, name in ((use.action, use.path), *use.others):
+                path = one_line(name, 200)
+                before = files.pop(path, None)
+                files[path] = "changed" if before == "read" and use.writes else before or action
     return tuple(files.items())[-_MOST_FILES:]
 
 
