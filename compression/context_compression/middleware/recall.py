@@ -42,6 +42,19 @@ class RecallTool(StructuredTool):
     """Tells our tools from a user's."""
 
 
+_schemas: dict[str, Any] = {}
+"""Inferring one takes milliseconds, which a server that builds an agent for each request would pay every time."""
+
+
+def _as_tool(function: Callable[..., str]) -> BaseTool:
+    name, description = function.__name__, " ".join((function.__doc__ or "").split())
+    tool = RecallTool.from_function(
+        function, description=description, args_schema=_schemas.get(name), handle_tool_error=True
+    )
+    _schemas[name] = tool.args_schema
+    return tool
+
+
 class Recall:
     def __init__(self, workspace: Workspace, conversations: Conversations, window: Callable[[], int]) -> None:
         self._workspace, self._conversations, self._window = workspace, conversations, window
@@ -69,10 +82,7 @@ class Recall:
             asked = Query(query or "", path or None, tool or None, action, since=since, related_to=related_to or None)
             return self._search(asked, runtime.state)
 
-        return [
-            RecallTool.from_function(tool, description=" ".join((tool.__doc__ or "").split()), handle_tool_error=True)
-            for tool in (recall_read, recall_search)
-        ]
+        return [_as_tool(recall_read), _as_tool(recall_search)]
 
     @property
     def _area(self) -> Workspace:
