@@ -22,14 +22,12 @@ from context_compression.middleware.encoding import load_counter
 from context_compression.middleware.journal import announce
 from context_compression.middleware.layer import Layer
 from context_compression.middleware.recall import RecallTool
-from context_compression.middleware.tool_state import messages_in, session_of
+from context_compression.middleware.tool_state import ToolResult, messages_in, session_of
 from context_compression.sessions.events import EventLog
 from context_compression.sessions.offloads import with_text_offloaded
 from workspace_fs import WorkspaceError
 from workspace_fs.paths import content_path
 from workspace_fs.threads import current_thread_id
-
-ToolResult = ToolMessage | Command[Any]
 
 logger = logging.getLogger("context_compression")
 

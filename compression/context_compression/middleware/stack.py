@@ -9,9 +9,10 @@ from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain_core.language_models import BaseChatModel
 
 from context_compression.middleware.layer import DEFAULT_WORKSPACE, WorkspaceLike
-from context_compression.middleware.offload import ToolResult, ToolResultOffloadMiddleware
+from context_compression.middleware.offload import ToolResultOffloadMiddleware
 from context_compression.middleware.stub_guard import StubGuard
 from context_compression.middleware.summary import StructuredSummaryMiddleware
+from context_compression.middleware.tool_state import ToolResult
 from context_compression.middleware.truncation import ToolCallTruncationMiddleware
 from workspace_fs import open_workspace
 

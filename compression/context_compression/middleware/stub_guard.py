@@ -5,22 +5,18 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from re import Match
-from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import ToolMessage
-from langgraph.types import Command
 
 from context_compression.core.calls import file_use
 from context_compression.core.messages import Call, strings_in
 from context_compression.core.pointers import stubs_in
 from context_compression.middleware.layer import Layer
-from context_compression.middleware.tool_state import messages_in
+from context_compression.middleware.tool_state import ToolResult, messages_in
 from context_compression.sessions.cuts import has_cut_mark
 from workspace_fs import WorkspaceError
 from workspace_fs.threads import current_thread_id
-
-ToolResult = ToolMessage | Command[Any]
 
 
 class StubGuard(Layer):

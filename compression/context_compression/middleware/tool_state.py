@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
+from langgraph.types import Command
 
 from context_compression.middleware.pruning import base_mark
 from context_compression.sessions.opening import read_opening, session_id
 from workspace_fs import Workspace
+
+ToolResult = ToolMessage | Command[Any]
 
 
 def messages_in(state: Any) -> list[BaseMessage]:

@@ -10,10 +10,9 @@ from typing import Any
 
 from context_compression.sessions.formats import check_format
 from workspace_fs import Workspace, WorkspaceError
-from workspace_fs.paths import CACHE
+from workspace_fs.search.index import EVENTS as EVENTS
 
 EVENT_FORMAT = 1
-EVENTS = f"{CACHE}/events"
 
 # Quotes inside logged text are escaped, so only a record's own fields match.
 _LOGGED = re.compile(r'^\{"format":\d+,"type":"(?:messages|prompt)","key":"(\w+)".*,"time":[\d.]+\}$', re.MULTILINE)
