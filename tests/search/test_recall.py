@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.tools import StructuredTool, ToolException
 from typer.testing import CliRunner
 
 from context_compression import compression_middleware
@@ -80,6 +81,27 @@ def test_a_shortened_write_is_tied_to_its_file_and_agent():
     inputs = [file.path for file in rig.workspace.for_thread("t").list("/workspace/.cache/tool_inputs")]
     hits = rig.workspace.for_thread("t").search("build", path="src/part_3.py", within=inputs)
     assert {rig.stored(hit.path, "t") for hit in hits} == {prose(900, -3)}
+
+
+@pytest.mark.parametrize("searched_meanwhile", [False, True])
+def test_a_call_that_failed_changed_nothing(workspace, searched_meanwhile):
+    area = workspace.for_thread("t")
+
+    def edit_file(path: str, old_string: str, new_string: str) -> str:
+        """Edit a file."""
+        if searched_meanwhile:  # so the call is indexed before its outcome is known
+            area.search()
+        if old_string == "absent":
+            raise ToolException(f"No match in:\n{prose(30_000)} swordfish")
+        return "Edited."
+
+    script = [calling("edit_file", path="a.py", old_string=old, new_string="x") for old in ("a", "absent", "b")]
+    rig = Rig(script, workspace=workspace, tools=[StructuredTool.from_function(edit_file, handle_tool_error=True)])
+    rig.run(thread="t")
+    assert [hit.step for hit in area.search(action="changed")] == [3, 1]
+    assert [hit.action for hit in area.search(path="a.py")] == ["changed", "failed", "changed"]
+    assert [hit.action for hit in area.search("swordfish")] == ["failed"]
+    assert "step 2, edit_file failed a.py" in rig.ask("recall_search", "t", path="a.py")
 
 
 def test_part_of_a_word_is_found_by_a_scan():

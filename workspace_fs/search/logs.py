@@ -16,6 +16,7 @@ RECALL_TOOLS = ("recall_search", "recall_read")
 """Looking something up is no action, and its result only repeats what is stored."""
 
 _FORMAT = 1
+_FAILED = "failed"  # in place of the action that the call attempted
 _LAST_TIME = 2**35
 
 
@@ -36,6 +37,9 @@ def log_source(path: str, version: str, indexed: str | None, read: Callable[[str
         with suppress(*MALFORMED):  # torn by a crash
             found = reader.add(json.loads(line), is_new=number >= done)
             events += found if number >= done else ()
+    if done and {call for call, is_new in reader.failed.items() if is_new} - {event.link for event in events}:
+        return log_source(path, version, None, read)  # a call was indexed before it was known to have failed
+    events = [event._replace(action=_FAILED) if event.call in reader.failed else event for event in events]
     version = f"{version}|{len(lines)}|{first_event + len(events)}|{_hash(lines)}"
     return Source(path, version, events=events, first_event=first_event)
 
@@ -52,6 +56,7 @@ def _text(value: object) -> str | None:
 class _Reader:
     def __init__(self, session: str, read: Callable[[str], str]) -> None:
         self._session, self._read = session, read
+        self.failed: dict[str, bool] = {}  # calls, and whether the failure is new to the index
         self._step = 0
         self._waiting: list[tuple[int, Any]] = []  # messages, until a call record says whose they are
         self._seen: set[str] = set()
@@ -69,18 +74,20 @@ class _Reader:
                 who = _text(record.get("thread")), _text(record.get("agent"))
                 step = Event("", None, record["time"], self._session, self._step, *who)
                 waiting, self._waiting = self._waiting, []
-                return [event for index, item in waiting for event in self._message(step, index, item)]
+                return [event for index, item in waiting for event in self._message(step, index, item, is_new)]
             case "edit" if is_new:
                 return list(self._stored(record))
         return []
 
-    def _message(self, step: Event, index: int, item: Any) -> list[Event]:
+    def _message(self, step: Event, index: int, item: Any, is_new: bool) -> list[Event]:
         if item["chain"] in self._seen:
             return []
         self._seen.add(item["chain"])
         link = storable(item.get("id") or item["chain"])
         # A result counts as part of the call that it answers.
         message = self._calls.get(item.get("call") or "", step)._replace(link=link)
+        if message.call and item.get("status") == "error":
+            self.failed[message.call] = is_new
         calls = []
         for position, call in enumerate(item.get("calls", [])):
             name, subject = call_link(link, position), _text(call.get("path"))

@@ -39,6 +39,7 @@ class Hit:
     step: int | None = None
     tool: str | None = None
     action: str | None = None
+    """An `Action`, or "failed" if the call's result was an error."""
     subject: str | None = None
     """The project file that the tool call named."""
 
