@@ -12,6 +12,7 @@ from tests.search.support import Topics, archive, log_call, paths, put
 from tests.support import exchange, prose
 from workspace_fs import open_workspace
 from workspace_fs.paging import read_page
+from workspace_fs.search.logs import log_source
 
 
 @pytest.fixture(autouse=True)
@@ -135,6 +136,24 @@ def test_a_torn_or_replaced_log_is_read_rightly(workspace):
     assert [hit.subject for hit in workspace.search()] == ["b.py", "a.py"]
     workspace.write(log, text.replace("a.py", "other.py"))
     assert [hit.subject for hit in workspace.search()] == ["b.py", "other.py"]
+
+
+def test_no_action_is_lost_when_the_index_falls_back_during_a_search(workspace, monkeypatch):
+    log, kind = "/workspace/.cache/events/s1.jsonl", type(workspace._index())
+    log_call(workspace, "read", "read", "a.py", minutes_ago=3)
+    early = log_source(log, "earlier", None, workspace.read)
+    log_call(workspace, "read", "read", "b.py", minutes_ago=2)
+    workspace.search()
+    log_call(workspace, "read", "read", "c.py", minutes_ago=1)
+
+    def put_after_a_slow_searcher(index, sources):
+        monkeypatch.undo()
+        index.put([early])
+        index.put(sources)
+
+    monkeypatch.setattr(kind, "put", put_after_a_slow_searcher)
+    for _ in range(2):
+        assert [hit.subject for hit in workspace.search()] == ["c.py", "b.py", "a.py"]
 
 
 def test_related_items_share_words_or_a_project_file(workspace):

@@ -51,7 +51,7 @@ def search(area: "Workspace", query: Query, *, embed_all: bool = False) -> list[
 
 
 def _twice(attempt: Callable[[], T]) -> T:
-    with suppress(*_FAULTS):  # a damaged index has just been discarded, so the next try rebuilds it
+    with suppress(*_FAULTS):  # the next try rebuilds an index that was damaged, or that changed meanwhile
         return attempt()
     return attempt()
 

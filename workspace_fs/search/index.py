@@ -6,9 +6,10 @@ Chunking, terms, fusion and folding happen above this interface, so that all bac
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from workspace_fs.errors import WorkspaceError
 from workspace_fs.paths import CACHE, STORED_TEXT_DIRS
 
 EVENTS = f"{CACHE}/events"
@@ -61,6 +62,11 @@ class Source(NamedTuple):
     first_event: int = 0
     """The number of `events[0]` within this source. Earlier events stay, since a log only grows."""
 
+    def check_follows(self, has_event: Callable[[int], object]) -> None:
+        """A slower searcher, or a rebuild, may have taken the earlier events away. A gap would never be filled."""
+        if self.first_event and not has_event(self.first_event - 1):
+            raise WorkspaceError("the search index changed while it was being updated")
+
 
 class Scope(NamedTuple):
     """Conditions that must all hold. `None` is no condition; an empty collection matches nothing."""
@@ -99,7 +105,7 @@ class Index(ABC):
 
     @abstractmethod
     def put(self, sources: Sequence[Source]) -> None:
-        """Add or replace sources, each atomically. Others may be putting the same ones."""
+        """Add or replace sources, each atomically. Others may be putting the same ones: see `check_follows`."""
 
     @abstractmethod
     def drop(self, paths: Collection[str]) -> None:

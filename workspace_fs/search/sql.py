@@ -117,6 +117,9 @@ class SqlIndex(Index):
         return rows[0][0] if rows else None
 
     def _put(self, sources: Sequence[Source], db: Session) -> None:
+        event = "SELECT 1 FROM @search_events WHERE area = %s AND source = %s AND number = %s"
+        for source in sources:
+            source.check_follows(partial(db.rows, event, self._area, hashed(source.path)))
         replaced = self._clear(db, {source.path: source.first_event for source in sources})
         chunks = {chunk.digest: chunk for source in sources for chunk in source.chunks}
         new = [chunks[digest] for digest in chunks.keys() - self._present(db, chunks)]

@@ -5,6 +5,7 @@ import posixpath
 import zlib
 from array import array
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from sqlite3 import Connection
 from typing import Any
 
@@ -43,6 +44,8 @@ class SqliteIndex(Index):
 
     def put(self, sources: Sequence[Source]) -> None:
         with self._database.transaction(write=True) as db:
+            for source in sources:
+                source.check_follows(partial(_has_event, db, source.path))
             replaced = [chunk for source in sources for chunk in _clear(db, source.path, source.first_event)]
             (last,) = db.execute("SELECT coalesce(max(id), 0) FROM chunks").fetchone()
             for source in sources:
@@ -100,6 +103,10 @@ class SqliteIndex(Index):
         rows = [(model, array("f", vector).tobytes(), digest) for digest, vector in vectors.items()]
         with self._database.transaction(write=True) as db:
             db.executemany("INSERT OR REPLACE INTO vectors SELECT id, ?, ? FROM chunks WHERE digest = ?", rows)
+
+
+def _has_event(db: Connection, path: str, number: int) -> bool:
+    return bool(db.execute("SELECT 1 FROM events WHERE source = ? AND number = ?", [path, number]).fetchall())
 
 
 def _clear(db: Connection, path: str, first_event: int) -> list[int]:
