@@ -5,9 +5,12 @@ from langchain_core.messages import AIMessage, HumanMessage
 from typer.testing import CliRunner
 
 from context_compression.cli import app
+from context_compression.sessions.archive import ARCHIVES
+from context_compression.sessions.events import log_path
 from context_compression.viewer import stored
 from context_compression.viewer.data import session_data
 from context_compression.viewer.items import parts_of
+from tests.sessions.support import busy
 from tests.support import Rig, calling, prose
 from tests.viewer.runs import first_step, long_run, page_of, session_of
 
@@ -109,3 +112,15 @@ def test_the_command(tmp_path, monkeypatch):
     unknown, unwritable = view("zzz"), view("latest", "--out", "new/page.html/below.html")
     assert unknown.exit_code == 2 and "no session that starts with 'zzz'" in unknown.output
     assert unwritable.exit_code == 1 and "Could not write" in unwritable.output
+
+
+def test_a_lost_archive_is_named_even_if_this_log_did_not_see_it_written():
+    rig = busy(record="edits")
+    state, area = rig.run(thread="t"), rig.workspace.for_thread("t")
+    area.delete(log_path(session_of(rig).log.id))
+    rig.restart()
+    rig.run([*state, HumanMessage("Go on.")], "t")
+    (archive,) = area.list(ARCHIVES)
+    area.delete(archive.path)
+    (problem,) = session_data(session_of(rig))["problems"]
+    assert f"{archive.path} is missing" in problem

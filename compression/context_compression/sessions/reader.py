@@ -50,7 +50,8 @@ class Session:
         self.log, self.workspace = log, log.workspace
         self._cuts: dict[str | None, Cut] = {None: Cut()}
         self._step_cuts: dict[int, Cut] = {}
-        self._lost_archives: list[ArchiveError] = []
+        self.lost_archives: list[ArchiveError] = []
+        """Known once a message has been looked for in the archives."""
         self._decoded: dict[str, BaseMessage] = {}
 
     def step(self, number: int) -> Step:
@@ -125,7 +126,7 @@ class Session:
         last = self.log.steps[-1]
         nodes = self._logged(self.log.head, 0, last.length + bool(last.reply), "the history")
         recorded = list(takewhile(lambda node: self.message(node) is not None, nodes))
-        self._require_text(recorded if partial and recorded and not self._lost_archives else nodes, "the history")
+        self._require_text(recorded if partial and recorded and not self.lost_archives else nodes, "the history")
         return [message for node in recorded if (message := self.original(node)) is not None]
 
     def _logged(self, head: str, start: int, end: int, what: str) -> list[Node]:
@@ -136,8 +137,8 @@ class Session:
 
     def _require_text(self, nodes: list[Node], what: str) -> None:
         if missing := sum(self.message(node) is None for node in nodes):
-            if self._lost_archives and self._was_archived(nodes):
-                raise self._lost_archives[0]
+            if self.lost_archives and self._was_archived(nodes):
+                raise self.lost_archives[0]
             raise NotRecordedError(
                 f"{missing} of the {len(nodes)} messages of {what} were never archived, so their text was not "
                 'recorded. Run the agent with record="all" to keep every step.'
@@ -181,7 +182,7 @@ class Session:
             try:
                 archive = read_archive(holder_of(self.workspace, path), path)
             except ArchiveError as error:
-                self._lost_archives.append(error)
+                self.lost_archives.append(error)
                 continue
             waiting += filter(None, [archive.previous])
             for node in self.log.path(archive.chain, archive.start):
@@ -197,7 +198,7 @@ class Session:
                 if summary := self._stored_cut(path).summary:
                     paths.append(summary.archive)
             except ArchiveError as error:
-                self._lost_archives.append(error)
+                self.lost_archives.append(error)
         return paths
 
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 from context_compression.errors import ArchiveError
 from context_compression.sessions.anatomy import cached_tokens, composition
-from context_compression.sessions.archive import read_archive
 from context_compression.sessions.log import SessionLog, Step
 from context_compression.sessions.reader import Session
-from context_compression.sessions.references import holder_of
 from context_compression.viewer.requests import ROOT, RequestTree
 from context_compression.viewer.stored import stored_files
 
@@ -29,7 +26,7 @@ def session_data(session: Session) -> dict[str, Any]:
     files = stored_files(session, paths, tree.texts)
     problems = [*tree.problems, *(f"Storage failed at step {f['step']}: {f.get('error')}" for f in log.faults)]
     if not all(item.recorded for item in tree.items.numbers):
-        problems += _lost_archives(log)
+        problems += dict.fromkeys(map(str, session.lost_archives))
     if log.unreadable_lines:
         problems.append(f"Lines of the log that could not be read: {log.unreadable_lines}.")
     elif log.has_gaps:
@@ -63,14 +60,6 @@ def _step(session: Session, tree: RequestTree, step: Step) -> dict[str, Any]:
     except ArchiveError as error:
         data["problem"] = str(error)
     return data | {"reply": tree.items.add(tree.whole(reply)) if reply else None}
-
-
-def _lost_archives(log: SessionLog) -> Iterator[str]:
-    for path in dict.fromkeys(edit["archive"] for edit in log.edits if edit.get("archive")):
-        try:
-            read_archive(holder_of(log.workspace, path), path)
-        except ArchiveError as error:
-            yield str(error)
 
 
 def _cached(session: Session) -> list[int] | list[None]:
