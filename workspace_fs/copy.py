@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from workspace_fs.errors import WorkspaceError
-from workspace_fs.paths import CACHE, ROOT, contradicts_name, is_under, normalise
+from workspace_fs.paths import CACHE, ROOT, contradicts_name, normalise
+from workspace_fs.stores.base import is_event_log
 from workspace_fs.stores.disk import DiskStore
 from workspace_fs.stores.sql import SqlStore
 from workspace_fs.workspace import Workspace
@@ -34,7 +35,7 @@ class _File(NamedTuple):
 
     @property
     def is_log(self) -> bool:
-        return is_under(self.path, CACHE) and self.path.endswith(".jsonl")
+        return is_event_log(self.key)
 
 
 def copy_workspace(source: Workspace, target: Workspace, *, folder_files: bool = False) -> CopyReport:

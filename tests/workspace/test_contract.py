@@ -62,6 +62,16 @@ def test_concurrent_appends_stay_whole(workspace):
     assert sorted(workspace.read(NOTE).splitlines()) == sorted(lines)
 
 
+@pytest.mark.parametrize("private_files", [False, True])
+def test_only_an_event_log_is_mended_by_an_append(workspace, private_files):
+    view = workspace.for_thread("a", private_files=private_files)
+    for path in ("events/data.jsonl", f"{CACHE}/data.jsonl"):
+        view.write(path, '{"a"')
+        view.append(path, ": ")
+        view.append(path, "1}\n")
+        assert view.read(path) == '{"a": 1}\n'
+
+
 def test_each_thread_has_its_own_cache(workspace):
     ids = [None, "", "None", "shared", "a", "A", "../a", "a" * 999, "超时", 0]
     for thread in ids:

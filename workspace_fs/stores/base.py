@@ -1,5 +1,6 @@
 """What a workspace needs from the place that holds its bytes."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
@@ -7,6 +8,11 @@ from typing import NamedTuple, TypeVar
 from workspace_fs.search.index import Index
 
 T = TypeVar("T")
+_EVENT_LOG = re.compile(r"\.cache/(?:shared|threads/[^/]+)/events/[^/]+\.jsonl")
+
+
+def is_event_log(key: str) -> bool:
+    return bool(_EVENT_LOG.fullmatch(key))
 
 
 class Entry(NamedTuple):

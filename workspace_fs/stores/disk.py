@@ -10,7 +10,7 @@ from contextlib import suppress
 from workspace_fs.errors import BadPathError, CorruptFileError, WorkspaceError
 from workspace_fs.paths import CACHE_NAME, is_under, looks_like_cache
 from workspace_fs.search.index import Index
-from workspace_fs.stores.base import Entry, Store
+from workspace_fs.stores.base import Entry, Store, is_event_log
 from workspace_fs.stores.durable import TEMP_NAME, make_folder, opened, replace_files, write_all
 
 LAYOUT_VERSION = 1
@@ -50,12 +50,12 @@ class DiskStore(Store):
             replace_files(contents, modes)
 
     def append(self, key: str, data: bytes) -> None:
-        path = self._locate(key)
+        path, is_log = self._locate(key), is_event_log(key)
         try:
-            _append(path, data)
+            _append(path, data, is_log)
         except FileNotFoundError:
             self._make_parents({key: path})
-            _append(path, data)
+            _append(path, data, is_log)
 
     def stat(self, key: str) -> Entry | None:
         try:
@@ -184,10 +184,10 @@ def _is_a_cache(path: str) -> bool:
     return looks_like_cache(os.path.basename(path)) and os.path.exists(os.path.join(path, LAYOUT_FILE))
 
 
-def _append(path: str, data: bytes) -> None:
+def _append(path: str, data: bytes, is_log: bool) -> None:
     with opened(path, os.O_RDWR | os.O_CREAT | os.O_APPEND) as descriptor:
         # Any writer may have been killed, or run out of space, in mid-line. That must not spoil the next record.
-        torn = path.endswith(".jsonl") and _ends_in_mid_line(descriptor)
+        torn = is_log and _ends_in_mid_line(descriptor)
         write_all(descriptor, b"\n" + data if torn else data)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
 from workspace_fs.search.index import Index
-from workspace_fs.stores.base import Entry, Store
+from workspace_fs.stores.base import Entry, Store, is_event_log
 from workspace_fs.stores.sql_database import Database, Row, Session
 from workspace_fs.stores.sql_schema import hashed
 
@@ -100,7 +100,7 @@ class SqlStore(Store):
         content, size = (self._lock(db, [entry]) or self._claim(db, [key]))[entry]
         if db.rows("SELECT 1 FROM @appends WHERE entry = %s AND token = %s", entry, f"{token}.0"):
             return  # an earlier try committed, and its answer was lost
-        if content and key.endswith(".jsonl") and db.rows(_ENDS_IN_MID_LINE, content, size, b"\n"):
+        if content and is_event_log(key) and db.rows(_ENDS_IN_MID_LINE, content, size, b"\n"):
             data = b"\n" + data  # a log copied from a disk can be torn, which must not spoil the next record
         db.insert("@appends", ((entry, f"{token}.{start}", size + start, part) for start, part in _parts(data)))
         statement = "UPDATE @entries SET size = %s, modified = %s, revision = %s WHERE id = %s"
