@@ -27,7 +27,13 @@ def file_tools(workspace: str | os.PathLike[str] | Workspace, *, per_thread: boo
 
     Project files are common to all threads, unless `per_thread` gives each thread its own.
     """
-    tools = _FileTools(open_workspace(workspace), per_thread)
+    workspace = open_workspace(workspace)
+    if not workspace.is_shared or workspace._private_files:
+        raise ValueError(
+            "file_tools takes the whole workspace, not a view from for_thread: the thread_id in each run's config "
+            "chooses the thread. For private project files, pass per_thread=True."
+        )
+    tools = _FileTools(workspace, per_thread)
     actions: list[Callable[..., str]] = [
         tools.read_file,
         tools.write_file,

@@ -89,6 +89,12 @@ def test_project_files_are_common_unless_per_thread(workspace, tools):
     fails(tools, "read_file", "b", path="own")
 
 
+@pytest.mark.parametrize(("thread", "private_files"), [("a", False), ("a", True), (None, True)])
+def test_a_view_whose_privacy_would_be_ignored_is_refused(memory, thread, private_files):
+    with pytest.raises(ValueError, match=r"thread_id.*per_thread=True"):
+        file_tools(memory.for_thread(thread, private_files=private_files))
+
+
 def test_long_output_is_paged_without_loss(workspace, tools):
     workspace.write("f", "".join(f"hit {n} {'x' * 80}\n" for n in range(400)))
     seen, offsets = [], ["0"]
