@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -79,3 +80,9 @@ def test_real_sessions(command, name):
     total = json.loads(done.stdout)["total"]
     assert (total["history_exact"], total["task_kept"]) == (1, 1)
     assert (total["rejected_requests"], total["broken_pairs"]) == (0, 0)
+
+
+def test_one_of_a_thing_is_singular(command, tmp_path):
+    output = command("bench", save(tmp_path, long_session(0))).output
+    assert "1 of 1 session, 1 call" in output
+    assert not re.search(r"\b1 (call|session)s", output)

@@ -17,7 +17,7 @@ from context_compression.cli.output import ENCODING_WAIT_SECONDS, complain, err,
 from context_compression.errors import CompressionError
 from context_compression.middleware.encoding import load_counter
 from context_compression.replay.harness import Replay
-from context_compression.replay.labels import printable
+from context_compression.replay.labels import counted, printable
 from context_compression.replay.metrics import Outcome
 from context_compression.replay.models import RequestCallback
 from context_compression.replay.results import Run
@@ -73,7 +73,7 @@ class Bench:
         replay = Replay(transcript, self.counter)
         label = f"{position} {printable(transcript.name)}"
         if progress.disable:
-            err.print(f"{label}: {len(replay.replies)} calls", style="dim", soft_wrap=True)
+            err.print(f"{label}: {counted(len(replay.replies), 'call')}", style="dim", soft_wrap=True)
         task = progress.add_task(label, total=len(replay.replies) * len(self._settings))
         for options, outcomes in zip(self._settings, self.outcomes, strict=True):
             outcomes.append(
@@ -87,7 +87,7 @@ class Bench:
         thread_id = f"{printable(name)}-{uuid4().hex[:8]}"
         run = replay.run(partial(self._subject, options), self._window, thread_id=thread_id, on_request=on_request)
         if run.error:
-            complain(f"{name}: stopped after {len(run.calls)} calls: {run.error}")
+            complain(f"{name}: stopped after {counted(len(run.calls), 'call')}: {run.error}")
         exact = not run.error and self._history_is_exact(replay, run)
         # Only figures outlive a session, so memory does not grow with the number of files.
         run, baseline = replace(run, messages=[]), replace(baseline, messages=[])

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from context_compression.cli.output import WRONG_CALL, say, stop, warn
-from context_compression.cli.sessions.common import JsonOption, counted, opened, print_json
+from context_compression.cli.sessions.common import JsonOption, opened, print_json
+from context_compression.replay.labels import counted
 
 
 def copy(

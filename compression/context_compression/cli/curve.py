@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from context_compression.cli.output import out
-from context_compression.replay.labels import printable, short_number
+from context_compression.replay.labels import counted, printable, short_number
 from context_compression.replay.results import LAYERS, Curve
 
 _ROWS = 9
@@ -21,7 +21,7 @@ def print_curve(curve: Curve) -> None:
     out.print(f"{printable(curve.title)}: input tokens per call", style="bold", soft_wrap=True)
     for row in (*_bars(curve, columns, ascii_only), *_marks(curve, columns, ascii_only)):
         out.print(row, no_wrap=True, overflow="crop")
-    last = f"{len(curve.tokens)} calls"
+    last = counted(len(curve.tokens), "call")
     out.print(f"{'':{_MARGIN + 2}}0{last:>{len(columns) - 1}}\n", style="dim")
 
 

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from context_compression.cli.output import out
-from context_compression.replay.labels import decimal, percent, printable, short_number
+from context_compression.replay.labels import counted, decimal, percent, printable, short_number
 from context_compression.replay.results import LAYERS
 
 
@@ -35,8 +35,9 @@ def print_totals(total: dict[str, Any]) -> None:
     tokens, raw_tokens, cost, raw_cost = (
         short_number(total[key]) for key in ("tokens", "uncompressed_tokens", "cost", "uncompressed_cost")
     )
+    sessions, calls = counted(total["sessions"], "session"), counted(total["calls"], "call")
     rows = {
-        "Completed": f"{total['completed']} of {total['sessions']} sessions, {total['calls']:,} calls",
+        "Completed": f"{total['completed']:,} of {sessions}, {calls}",
         "Rejected requests": str(total["rejected_requests"]),
         "Broken pairs": str(total["broken_pairs"]),
         "History exact": f"{total['history_exact']} of {total['sessions']}",
@@ -44,7 +45,7 @@ def print_totals(total: dict[str, Any]) -> None:
         "Cost": f"{cost} (uncompressed: {raw_cost}; ratio {decimal(total['cost_ratio'])})",
         "Task kept": percent(total["task_kept"]),
         "Said kept": percent(total["said_kept"]),
-        "Far recall": f"{percent(total['far_recall'])} of {total['far_identifiers']:,} identifiers",
+        "Far recall": f"{percent(total['far_recall'])} of {counted(total['far_identifiers'], 'identifier')}",
         "Overhead": f"{decimal(total['overhead_ms'])} ms a call",
         "Edits": ", ".join(f"{total[f'{layer}_edits']} {layer.replace('_', ' ')}" for layer in LAYERS),
     }

@@ -12,6 +12,10 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def short_number(number: float) -> str:
     """1234567 -> 1.23M"""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "K")):

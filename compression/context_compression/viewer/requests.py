@@ -13,6 +13,7 @@ from context_compression.core.messages import MESSAGE_TOKENS
 from context_compression.core.tokens import TokenCounter
 from context_compression.core.view import View
 from context_compression.errors import ArchiveError
+from context_compression.replay.labels import counted
 from context_compression.sessions.log import Node, Step
 from context_compression.sessions.reader import Session
 from context_compression.viewer.items import Item, Table, call_part, parts_of
@@ -51,10 +52,9 @@ class RequestTree:
         if step.prompt not in self._prompts:
             system = [part for message in self._session.system(step) for part in parts_of(message)]
             schemas = [("", json.dumps(tool, indent=2, ensure_ascii=False)) for tool in self._session.tools(step)]
-            subject = f"{len(schemas)} tool{'' if len(schemas) == 1 else 's'}"
             items = [
                 Item("system", self._parts(system), step.system_tokens),
-                Item("schemas", self._parts(schemas), step.schema_tokens, subject=subject),
+                Item("schemas", self._parts(schemas), step.schema_tokens, subject=counted(len(schemas), "tool")),
             ]
             self._prompts[step.prompt] = [self.items.add(item) for item in items if item.parts]
         return self._prompts[step.prompt]

@@ -10,6 +10,7 @@ import typer
 
 from context_compression.cli.output import FAILURE, WRONG_CALL, stop_on, warn
 from context_compression.errors import CompressionError
+from context_compression.replay.labels import counted
 from context_compression.replay.results import LAYERS
 from context_compression.sessions.log import SessionLog, find_session
 from workspace_fs import Workspace, WorkspaceError, open_workspace
@@ -59,10 +60,6 @@ def warn_of_lost_lines(log: SessionLog) -> None:
 def print_json(value: Any) -> None:
     """ASCII only, so control characters are always escaped."""
     typer.echo(json.dumps(value, default=str))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def local_time(timestamp: str | None) -> str:

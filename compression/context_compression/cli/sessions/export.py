@@ -9,6 +9,7 @@ import typer
 from context_compression.cli.output import FAILURE, WRONG_CALL, err, say, stop, stop_on, warn
 from context_compression.cli.sessions import common
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, SessionId, WorkspaceOption
+from context_compression.replay.labels import counted
 
 if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
@@ -65,7 +66,7 @@ def _history(session: "Session", partial: bool) -> list["BaseMessage"]:
         messages = session.history(partial=True)
         if not partial:
             stop(f"{error} --partial exports the first {len(messages)}.", FAILURE)
-        warn(f"only the first {common.counted(len(messages), 'message')} are exported. {error}")
+        warn(f"exported only the first {counted(len(messages), 'message')}. {error}")
     if messages and calls_of(messages[-1]):
         warn("the history ends in tool calls whose results no model call has seen; they are not in the log")
     return messages

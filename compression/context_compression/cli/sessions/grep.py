@@ -8,7 +8,7 @@ import typer
 from context_compression.cli.output import FAILURE, WRONG_CALL, complain, say, stop, stop_on, warn
 from context_compression.cli.sessions import common
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
-from context_compression.replay.labels import printable
+from context_compression.replay.labels import counted, printable
 from context_compression.sessions.log import Listed, SessionLog, find_session, listed_sessions
 
 if TYPE_CHECKING:
@@ -38,9 +38,9 @@ def grep(
         for session, trace in found:
             _print(session, trace)
         if not found:
-            say(f"Not found in {common.counted(len(traces), 'session')}.")
+            say(f"Not found in {counted(len(traces), 'session')}.")
     if unsearched := sum(trace.unsearched for _, trace in traces):
-        warn(f"{common.counted(unsearched, 'message')} could be searched only where stored. {common.RECORD_ALL}")
+        warn(f"{counted(unsearched, 'message')} could be searched only where stored. {common.RECORD_ALL}")
     if len(traces) < len(sessions):
         raise typer.Exit(FAILURE)
 

@@ -9,7 +9,7 @@ import typer
 from context_compression.cli.output import WRONG_CALL, say, stop_on
 from context_compression.cli.sessions import common
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, SessionId, WorkspaceOption
-from context_compression.replay.labels import printable
+from context_compression.replay.labels import counted, printable
 from context_compression.sessions.log import Step
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def _print_request(session: "Session", step: Step, as_json: bool) -> None:
         )
         return
     _print_heading(step)
-    say(f"{common.counted(len(tools), 'tool schema')} of {step.schema_tokens:,} tokens; --json has them.", "dim")
+    say(f"{counted(len(tools), 'tool schema')} of {step.schema_tokens:,} tokens; --json has them.", "dim")
     for message in messages:
         say(f"\n--- {printable(' '.join(filter(None, [role_of(message), message.name])))} ---", "bold")
         say(plain_text(message))
@@ -90,4 +90,4 @@ def _print_change(change: "Change") -> None:
         for line in shown:
             say(line, colour)
         if shown != signed:
-            say(f"  ... of {common.counted(len(signed), 'line')} in all; --json has every character", "dim")
+            say(f"  ... of {counted(len(signed), 'line')} in all; --json has every character", "dim")

@@ -9,7 +9,7 @@ from context_compression.cli.curve import print_curve
 from context_compression.cli.output import WRONG_CALL, say, stop
 from context_compression.cli.sessions import common
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, SessionId, WorkspaceOption
-from context_compression.replay.labels import printable
+from context_compression.replay.labels import counted, printable
 from context_compression.replay.results import Call, Curve, Edit, Prices, Share, SummaryCall
 from context_compression.sessions.log import Step
 from context_compression.sessions.overview import overview, timestamp
@@ -43,7 +43,7 @@ def show(
         _print_window(report["timeline"][-1])
         _print_timeline(report["timeline"])
     for summary in report["summaries"]:
-        say(f"\nSummary from step {summary['step']}, of the first {summary['messages']} messages", "bold")
+        say(f"\nSummary from step {summary['step']}, of the first {counted(summary['messages'], 'message')}", "bold")
         say(summary["text"])
 
 
@@ -101,7 +101,7 @@ def _print_heading(report: dict[str, Any]) -> None:
     unknown = 'not recorded; it is known once something was archived, or with record="all"'
     say(f"Goal: {unknown if report['goal'] is None else report['goal']}")
     say(
-        f"{common.counted(report['steps'], 'step')} from {common.local_time(report['started'])}: "
+        f"{counted(report['steps'], 'step')} from {common.local_time(report['started'])}: "
         f"{report['tokens']:,} tokens sent{'' if report['exact_tokens'] else ' (estimated)'}, "
         f"{report['tokens_saved']:,} saved, at the cost of {report['cost']:,.0f} uncached tokens\n"
     )

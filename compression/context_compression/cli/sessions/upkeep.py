@@ -10,8 +10,8 @@ import typer
 
 from context_compression.cli.output import FAILURE, WRONG_CALL, say, stop, warn
 from context_compression.cli.sessions import common
-from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption, counted
-from context_compression.replay.labels import printable, short_number
+from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
+from context_compression.replay.labels import counted, printable, short_number
 from context_compression.sessions.overview import timestamp
 
 if TYPE_CHECKING:
