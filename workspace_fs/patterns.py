@@ -82,7 +82,11 @@ def matching_lines(
             return
         offset += text.count("\n", position, start)
         position = text.find("\n", match.start()) + 1 or len(text)
-        yield offset, match.start() - start, text[start:position].removesuffix("\n")
+        line = text[start:position].removesuffix("\n")
+        if match.end() > start + len(line):  # it ran on past the line, as `^\s*def` does from a blank one
+            match = pattern.search(text, start, start + len(line), timeout=seconds_left(), concurrent=True)
+        if match:
+            yield offset, match.start() - start, line
         offset += 1
 
 

@@ -28,6 +28,16 @@ def test_write_edit_and_find(tools):
     assert found == "/workspace/src/a/app.py:2:Three"
 
 
+@pytest.mark.parametrize(
+    ("pattern", "lines"),
+    [(r"^\s*def", [4]), (r"\s+$", [5]), (r"x[^!]*pass", []), (r"^$", [2, 3]), (r"pass|\)", [4, 5])],
+)
+def test_grep_gives_only_lines_that_match(memory, pattern, lines):
+    memory.write("f", "x = 1\n\n\ndef f():\n    pass \n")
+    found = succeeds(file_tools(memory), "grep", pattern=pattern)
+    assert re.findall(r"/f:(\d+):", found) == list(map(str, lines))
+
+
 def test_an_edit_needs_one_match(workspace, tools):
     workspace.write("f", "aaa b b")
     for old, cause in [("b", "more than once"), ("aa", "more than once"), ("c", "not in"), ("", "empty")]:
