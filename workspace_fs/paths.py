@@ -21,6 +21,8 @@ _FORBIDDEN = re.compile(r"[\\\x00-\x1f\ud800-\udfff]")
 
 
 def encode(text: str) -> bytes:
+    if not isinstance(text, str):
+        raise TypeError(f"A file's text is a string, not {type(text).__name__}.")
     return text.encode("utf-8", "surrogatepass")
 
 
@@ -47,6 +49,8 @@ def contradicts_name(path: str, data: bytes) -> bool:
 
 def normalise(path: str) -> str:
     """The one spelling of a path inside `/workspace`, where relative paths start."""
+    if not isinstance(path, str):
+        raise TypeError(f"A path in a workspace is a string, not {type(path).__name__}.")
     if len(path) > MAX_PATH_CHARS:
         raise BadPathError(f"The path {path[:60]!r}... is longer than {MAX_PATH_CHARS} characters.")
     if _FORBIDDEN.search(path):

@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import PurePosixPath
 
 import pytest
 
@@ -108,6 +109,8 @@ def test_a_failing_model_leaves_search_by_words(caplog):
     [
         ({"query": "x" * 10_001}, "at most 10,000"),
         ({"query": None}, "is a string"),
+        ({"path": PurePosixPath("a.py")}, "path is a string"),
+        ({"tool": ["read", "edit"]}, "tool is a string"),
         ({"limit": 0}, "limit is from 1"),
         ({"action": "ate"}, "read, created, changed"),
         ({"since": "yesterday"}, "since is a datetime"),

@@ -2,6 +2,7 @@
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePosixPath
 
 import pytest
 from blockbuster import blockbuster_ctx
@@ -112,6 +113,15 @@ def test_bad_paths_are_refused(workspace, path):
     for operation in (workspace.write, workspace.append):
         with pytest.raises(BadPathError):
             operation(path, "x")
+
+
+def test_an_argument_of_the_wrong_type_is_named(memory):
+    for operation in (memory.write, memory.append):
+        with pytest.raises(TypeError, match="text is a string, not bytes"):
+            operation("a", b"x")
+    with pytest.raises(TypeError, match="path in a workspace is a string, not PurePosixPath"):
+        memory.read(PurePosixPath("a"))
+    assert memory.list("") == []
 
 
 async def test_async_twins_leave_the_loop_free(workspace):

@@ -78,6 +78,9 @@ class Query(NamedTuple):
     def _check(self) -> None:
         if not isinstance(self.text, str):
             raise TypeError(f"A query is a string, not {type(self.text).__name__}.")
+        for name in ("path", "tool", "action", "role", "related_to"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise TypeError(f"{name} is a string, not {type(value).__name__}.")
         if len(self.text) > LONGEST_QUERY:
             raise ValueError(f"A query has at most {LONGEST_QUERY:,} characters, not {len(self.text):,}.")
         if not isinstance(self.limit, int) or not 1 <= self.limit <= MOST_HITS:
