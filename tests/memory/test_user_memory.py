@@ -47,6 +47,14 @@ def test_a_diet_reaches_a_new_thread_many_turns_later(language, turn, later):
     assert "more are not shown" in system.content and count(system.content) <= 200
 
 
+@pytest.mark.parametrize(("typed", "quoted"), [("I’m “Al”", 'I\'m "Al"'), ('I\'m "Al"', "I’m “Al”")])
+def test_curly_and_straight_quotation_marks_are_alike(typed, quoted):
+    assistant = Assistant()
+    assistant.extractor.script[:] = [answering({"text": "Called Al", "quote": quoted})]
+    assistant.say(f"Hello, {typed}.")
+    assert [fact.quote for fact in assistant.memory.facts("ada")] == [typed]
+
+
 def test_a_fact_names_its_source():
     assistant = Assistant()
     assistant.extractor.script[:] = [

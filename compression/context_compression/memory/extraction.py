@@ -19,6 +19,7 @@ _MESSAGE_TOKENS = 2_000
 _MOST_FACTS = 12
 _FACT_CHARS = 200
 _SHORTEST_QUOTE, _LONGEST_QUOTE = 2, 1_000
+_STRAIGHT_MARKS = str.maketrans("‘’“”", "''\"\"")
 
 _INSTRUCTIONS = """\
 You keep an assistant's long-term notes on one user. Read the user's new message and note what it says about them \
@@ -91,10 +92,11 @@ def _claims(answer: str) -> list[_Claim]:
 
 
 def _find(quote: str, text: str) -> str | None:
-    """The stretch of `text` that `quote` copies, whatever its case and spacing."""
+    """The stretch of `text` that `quote` copies, whatever its case, spacing and quotation marks."""
     if not _SHORTEST_QUOTE <= len(quote.strip()) <= _LONGEST_QUOTE:
         return None
-    found = re.search(r"\s+".join(map(re.escape, inert(quote).split())), inert(text), re.IGNORECASE)
+    wanted, shown = (inert(words).translate(_STRAIGHT_MARKS) for words in (quote, text))
+    found = re.search(r"\s+".join(map(re.escape, wanted.split())), shown, re.IGNORECASE)
     return _storable(text[found.start() : found.end()]) if found else None
 
 
