@@ -32,8 +32,11 @@ from workspace_fs.stores.servers import open_server
 _SHARED = "shared"  # no thread's area has this name: theirs end in a hash
 _THREADS = f"{CACHE_NAME}/threads"
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.:_-]+)://")
-# libpq's key=value form, or a URL with a password that a stray space or `Path` has spoilt
-_SERVER_ADDRESS = re.compile(r"(?i)^\s*(host|hostaddr|port|dbname|user|service)\s*=|password\s*=|:/+[^/:]*:[^/]*@")
+# libpq's key=value form, or a URL that a stray space, a quote or `Path` has spoilt
+_SERVER_ADDRESS = re.compile(
+    r"(?i)^\s*(host|hostaddr|port|dbname|user|service)\s*=|password\s*="
+    r"|:/+[^/:]*:[^/]*@|^[\s'\"]*(postgres|postgresql|seekdb):[/\\]"
+)
 
 logger = logging.getLogger("workspace_fs")
 

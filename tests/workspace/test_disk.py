@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -47,6 +48,9 @@ def test_unusable_locations_are_refused_without_their_password(url):
         "dbname=secret",
         " postgresql://me:secret@db/x",
         "postgresql:/me:secret@db/x",
+        " postgresql://me@db/secret",
+        '"postgres://db/secret"',
+        Path("seekdb:///srv/secret"),
     ],
 )
 def test_a_connection_string_is_refused_by_naming_the_url_form(text):
