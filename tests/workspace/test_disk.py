@@ -144,6 +144,13 @@ def test_a_batch_is_synced_before_it_is_published(disk, monkeypatch):
     assert steps == ["fsync"] * 3 + ["replace"] * 3 + ["fsync"]
 
 
+def test_a_batch_can_be_written_while_python_exits(disk, root):
+    code = """import atexit, sys, workspace_fs
+atexit.register(workspace_fs.open_workspace(sys.argv[1]).write_many, {f"d/{n}": "x" for n in range(5)})"""
+    python(code, root).communicate()
+    assert len(disk.list("d")) == 5
+
+
 @posix
 def test_processes_share_a_new_workspace(disk, root):
     code = """import sys, workspace_fs

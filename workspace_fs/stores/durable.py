@@ -70,14 +70,15 @@ def make_folder(path: str) -> bool:
 
 def _sync_files(modes: Mapping[str, int | None]) -> None:
     """Syncs that wait together share a journal commit, which makes a batch several times faster."""
-    if len(modes) < _SYNCED_TOGETHER_FROM:
-        for path, mode in modes.items():
-            _sync_file(path, mode)
-        return
-    from concurrent.futures import ThreadPoolExecutor  # slow to import
+    if len(modes) >= _SYNCED_TOGETHER_FROM:
+        with suppress(RuntimeError):  # no thread can start: Python is exiting, or the process is at its limit
+            from concurrent.futures import ThreadPoolExecutor  # slow to import
 
-    with ThreadPoolExecutor(_SYNC_THREADS) as pool:
-        list(pool.map(_sync_file, modes, modes.values()))
+            with ThreadPoolExecutor(_SYNC_THREADS) as pool:
+                list(pool.map(_sync_file, modes, modes.values()))
+            return
+    for path, mode in modes.items():
+        _sync_file(path, mode)
 
 
 def _sync_file(path: str, mode: int | None) -> None:
