@@ -29,6 +29,7 @@ def test_identifiers_stems_and_chinese_words_are_found(workspace):
         "The connections were refusing": ["connect", "refused"],
         "数据库连接超时，请重试": ["超时", "重试", "库"],
         "Un café à Zürich": ["cafe", "zurich"],
+        "Re\u0301sume\u0301 de Go\u0308teborg": ["résumé", "goteborg", "Go\u0308teborg"],
         "It is what it is": ["what it is"],
     }
     stored = {text: put(workspace, text) for text in texts}

@@ -27,7 +27,7 @@ _stemmer, _stemmer_lock = Stemmer.Stemmer("english", 0), threading.Lock()
 
 
 def terms_of(text: str) -> list[str]:
-    return [term for token in _TOKEN.findall(text) for term in _terms(token)]
+    return [term for token in _tokens(text) for term in _terms(token)]
 
 
 def query_terms(query: str) -> list[str]:
@@ -38,7 +38,7 @@ def query_terms(query: str) -> list[str]:
 
 def telling_terms(text: str) -> list[str]:
     terms: list[str] = []
-    for token in _TOKEN.findall(text):
+    for token in _tokens(text):
         if _IS_UNSPACED(token):
             terms += map(_ascii, _pairs(token) or token)
         elif token.lower() not in _FILLERS:
@@ -49,6 +49,11 @@ def telling_terms(text: str) -> list[str]:
 def positions_of(terms: set[str], text: str) -> list[tuple[int, set[str]]]:
     """Where in `text` there are words with some of `terms`, and which."""
     return [(word.start(), held) for word in _TOKEN.finditer(text) if (held := terms.intersection(_terms(word[0])))]
+
+
+def _tokens(text: str) -> list[str]:
+    # An accent that is a character of its own, as in macOS file names, would end the word.
+    return _TOKEN.findall(text if text.isascii() else _ACCENT.sub("", text))
 
 
 def _terms(token: str) -> tuple[str, ...]:
