@@ -55,6 +55,12 @@ def test_curly_and_straight_quotation_marks_are_alike(typed, quoted):
     assert [fact.quote for fact in assistant.memory.facts("ada")] == [typed]
 
 
+def test_a_long_introduction_loses_no_fact():
+    assistant = Assistant()
+    assistant.say(" ".join(f"I own bicycle {number}." for number in range(20)))
+    assert len(assistant.knows()) == 20
+
+
 def test_a_fact_names_its_source():
     assistant = Assistant()
     assistant.extractor.script[:] = [

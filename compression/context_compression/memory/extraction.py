@@ -16,7 +16,6 @@ from context_compression.memory.facts import Fact
 from context_compression.memory.statements import Statement
 
 _MESSAGE_TOKENS = 2_000
-_MOST_FACTS = 12
 _FACT_CHARS = 200
 _SHORTEST_QUOTE, _LONGEST_QUOTE = 2, 1_000
 _STRAIGHT_MARKS = str.maketrans("‘’“”", "''\"\"")
@@ -67,7 +66,7 @@ def extraction_prompt(statement: Statement, known: Sequence[Fact], counter: Toke
 def read_changes(answer: str, statement: Statement, known: Sequence[Fact]) -> Changes:
     """What an answer to `extraction_prompt` adds and replaces. Raises `ValueError` if it is not that JSON."""
     added, removed, unfounded = [], set[str](), 0
-    for claim in _claims(answer)[:_MOST_FACTS]:
+    for claim in _claims(answer):
         if (quote := _find(claim.quote or "", statement.text)) is None:
             unfounded += 1
             continue
