@@ -11,7 +11,9 @@ from context_compression import ArchiveError, compression_middleware, open_sessi
 from context_compression.middleware.encoding import load_counter
 from context_compression.replay.harness import Replay
 from context_compression.sessions.anatomy import cached_tokens, composition
+from context_compression.sessions.events import log_path
 from context_compression.sessions.log import find_session, listed_sessions
+from context_compression.sessions.overview import overview
 from context_compression.sessions.reader import Session
 from context_compression.sessions.transcripts import read_transcripts
 from context_compression.sessions.verify import verify
@@ -129,6 +131,30 @@ def test_a_state_carried_to_another_thread_reads_from_the_old_one():
     state = rig.run([*state, HumanMessage("Again.")], "new")
     assert exactly(open_session(rig.workspace).history()) == exactly(rig.history(state))
     assert verify(rig.workspace).damage == []
+
+
+@pytest.mark.parametrize("steps", [9, 14], ids=["same cut", "new cut"])
+@pytest.mark.parametrize("record", ["edits", "all"])
+def test_a_pruned_state_carried_to_another_thread_has_lost_nothing(steps, record):
+    rig = busy(steps, prune_state=True, record=record)
+    state = rig.run([*rig.run(thread="old"), HumanMessage("Again.")], "new")
+    session = session_of(rig)
+    assert (session.log.thread, overview(session.log)["goal"]) == ("new", "Build the parser.")
+    assert verify(rig.workspace).damage == []
+    known = None if record == "all" else session.cut(session.step(1)).first_shown
+    assert exactly(session.history(partial=True)) == exactly(rig.history(state)[:known])
+
+
+def test_a_log_that_lost_its_opening_is_not_taken_for_a_carried_state():
+    rig = busy(prune_state=True)
+    rig.run(thread="t")
+    area, path = rig.workspace.for_thread("t"), log_path(session_of(rig).log.id)
+    lines = area.read(path).splitlines(keepends=True)
+    first_call = next(at for at, line in enumerate(lines) if '"type":"call"' in line)
+    area.write(path, "".join([*(line for line in lines if '"type":"prompt"' in line), *lines[first_call + 1 :]]))
+    assert "has lost records" in verify(rig.workspace).damage[0].problem
+    with pytest.raises(ArchiveError, match="has lost"):
+        session_of(rig).history()
 
 
 def test_a_final_return_direct_result_is_not_logged():

@@ -8,8 +8,11 @@ from typing import Any
 
 from context_compression.errors import ArchiveError
 from context_compression.sessions.events import EVENTS, log_path, parse_event
-from context_compression.sessions.formats import NewerFormatError, read_stored
+from context_compression.sessions.formats import NewerFormatError, read_record, read_stored
+from context_compression.sessions.references import holder_of
 from workspace_fs import Workspace
+
+_CUT_FORMAT = 1
 
 
 @dataclass
@@ -99,10 +102,25 @@ class SessionLog:
     @property
     def has_gaps(self) -> bool:
         """Whether records that others depend on are missing."""
-        return any(node.index and node.parent not in self.nodes for node in self.nodes.values()) or any(
+        orphans = (node for node in self.nodes.values() if node.index and node.parent not in self.nodes)
+        return not all(map(self.inherited_archive, orphans)) or any(
             step.prompt not in self.prompts or (step.length and (step.reply or step.head) not in self.nodes)
             for step in self.steps
         )
+
+    def inherited_archive(self, node: Node) -> str | None:
+        """The archive of all that came before `node`, if it arrived in a state that was pruned on another thread."""
+        match self.summary_in(self.steps[node.step - 1].cut if node.step <= len(self.steps) else None):
+            case {"covers": int(covers), "archive": str(archive)} if covers >= node.index:
+                return archive
+        return None
+
+    def summary_in(self, cut: str | None) -> Any:
+        """The summary of a stored cut as plain JSON, if it has one."""
+        try:
+            return read_record(holder_of(self.workspace, cut), cut, _CUT_FORMAT).get("summary") if cut else None
+        except ArchiveError:  # `verify` names the damage
+            return None
 
     def path(self, head: str, start: int = 0) -> list[Node]:
         """The messages from index `start` up to and with `head`, as far back as they were logged."""

@@ -5,13 +5,9 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import Any
 
-from context_compression.errors import ArchiveError
-from context_compression.sessions.formats import read_record
 from context_compression.sessions.log import SessionLog
-from context_compression.sessions.references import holder_of
 
 _GOAL_CHARS = 200
-_CUT_FORMAT = 1
 
 
 def overview(log: SessionLog) -> dict[str, Any]:
@@ -40,15 +36,16 @@ def timestamp(seconds: float) -> str:
 def _first_words(log: SessionLog) -> str | None:
     """The user's first message: from the log, or else from the first summary, which quotes it."""
     first = next((node for node in log.nodes.values() if node.role == "user"), None)
-    match first.record if first else None:
+    from_the_start = any(node.index == 0 for node in log.nodes.values())
+    match first.record if first and from_the_start else None:
         case {"content": str(text)}:
             return text
         case {"content": list(blocks)}:
             texts = (block.get("text") if isinstance(block, dict) else block for block in blocks)
             return " ".join(text for text in texts if isinstance(text, str))
-    path = next((edit.get("cut") for edit in log.edits if edit.get("archive")), None)
+    made = (edit.get("cut") for edit in log.edits if edit.get("archive"))
+    path = next(made if from_the_start else (step.cut for step in log.steps), None)
     try:
-        said = read_record(holder_of(log.workspace, path), path, _CUT_FORMAT)["summary"]["said"] if path else []
-        return next((str(item["text"]) for item in said if item["role"] == "user"), None)
-    except (ArchiveError, KeyError, TypeError):  # `verify` names the damage
+        return next((str(item["text"]) for item in log.summary_in(path)["said"] if item["role"] == "user"), None)
+    except (KeyError, TypeError):  # no summary, or damage that `verify` names
         return None

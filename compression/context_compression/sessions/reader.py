@@ -23,6 +23,7 @@ from context_compression.sessions.log import Node, SessionLog, Step
 from context_compression.sessions.offloads import with_text_restored
 from context_compression.sessions.prompts import matches_key
 from context_compression.sessions.references import holder_of
+from context_compression.sessions.restore import load_history
 
 _NOT_COUNTING = TokenCounter(lambda _: 0, exact=False)
 
@@ -124,10 +125,25 @@ class Session:
         if not self.log.steps:
             raise NotRecordedError(f"Session {self.log.id} has logged no model call yet.")
         last = self.log.steps[-1]
-        nodes = self._logged(self.log.head, 0, last.length + bool(last.reply), "the history")
+        inherited = self._inherited()
+        nodes = self._logged(self.log.head, len(inherited), last.length + bool(last.reply), "the history")
         recorded = list(takewhile(lambda node: self.message(node) is not None, nodes))
-        self._require_text(recorded if partial and recorded and not self.lost_archives else nodes, "the history")
-        return [message for node in recorded if (message := self.original(node)) is not None]
+        enough = partial and (recorded or inherited) and not self.lost_archives
+        self._require_text(recorded if enough else nodes, "the history")
+        own = [message for node in recorded if (message := self.original(node)) is not None]
+        return load_history(self.workspace, inherited) + own
+
+    def _inherited(self) -> list[BaseMessage]:
+        """The messages before the first that was logged, which another thread archived."""
+        first = next(iter(self.log.path(self.log.head)), None)
+        if first is None or first.index == 0:
+            return []
+        messages: list[BaseMessage] = []
+        path = self.log.inherited_archive(first)
+        while path:
+            archive = read_archive(holder_of(self.workspace, path), path)
+            messages, path = archive.messages + messages, archive.previous
+        return messages[: first.index]
 
     def _logged(self, head: str, start: int, end: int, what: str) -> list[Node]:
         nodes = self.log.path(head, start)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from context_compression.sessions.log import SessionLog
+from typing import TYPE_CHECKING
+
 from workspace_fs import Workspace
 from workspace_fs.paths import CACHE, STORED_TEXT_DIRS
 from workspace_fs.workspace import FileInfo
+
+if TYPE_CHECKING:
+    from context_compression.sessions.log import SessionLog
 
 # Files come before those that they point to, so deleting in this order never leaves a loose pointer.
 _FOLDERS = ("summaries", "cuts", *reversed(STORED_TEXT_DIRS))
