@@ -61,6 +61,14 @@ def test_a_long_introduction_loses_no_fact():
     assert len(assistant.knows()) == 20
 
 
+def test_a_repeated_fact_stays_essential():
+    assistant = Assistant()
+    assistant.say("I am vegetarian")
+    assistant.extractor.script[:] = [answering({"text": "I am vegetarian", "quote": "no meat"})]
+    assistant.say("As I said, no meat")
+    assert [(fact.quote, fact.essential) for fact in assistant.memory.facts("ada")] == [("no meat", True)]
+
+
 def test_a_fact_names_its_source():
     assistant = Assistant()
     assistant.extractor.script[:] = [

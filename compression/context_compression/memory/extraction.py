@@ -77,7 +77,8 @@ def read_changes(answer: str, statement: Statement, known: Sequence[Fact]) -> Ch
             continue
         removed.update(fact.id for fact in replaced)
         if text := one_line(_storable(claim.text or ""), _FACT_CHARS):
-            added.append(_fact(text, quote, bool(claim.essential), statement))
+            essential = claim.essential or any(fact.essential and fact.id == _id_of(text) for fact in known)
+            added.append(_fact(text, quote, essential, statement))
     return Changes(added, removed - {fact.id for fact in added}, unfounded)
 
 
@@ -103,9 +104,13 @@ def _storable(text: str) -> str:
     return sendable(text).replace("\0", " ")  # PostgreSQL's JSON holds no NUL
 
 
+def _id_of(text: str) -> str:
+    return digest(text.casefold())[:12]
+
+
 def _fact(text: str, quote: str, essential: bool, statement: Statement) -> Fact:
     return Fact(
-        id=digest(text.casefold())[:12],
+        id=_id_of(text),
         text=text,
         quote=quote,
         message_id=statement.message_id,
