@@ -69,6 +69,14 @@ def test_a_repeated_fact_stays_essential():
     assert [(fact.quote, fact.essential) for fact in assistant.memory.facts("ada")] == [("no meat", True)]
 
 
+def test_a_malformed_fact_costs_only_itself(caplog):
+    assistant = Assistant()
+    bad = {"text": "Tall", "quote": "tall", "replaces": "none"}
+    assistant.extractor.script[:] = [answering(bad, "Tall", {"text": "Vegan", "quote": "vegan"})]
+    assistant.say("I am tall and vegan")
+    assert assistant.knows() == ["Vegan"] and "malformed" in caplog.text
+
+
 def test_a_fact_names_its_source():
     assistant = Assistant()
     assistant.extractor.script[:] = [

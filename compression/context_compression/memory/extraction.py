@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from context_compression.core.messages import digest
 from context_compression.core.text import inert, one_line, sendable
@@ -44,14 +44,15 @@ class _Claim(BaseModel):
 
 
 class _Answer(BaseModel):
-    facts: list[_Claim]
+    facts: list[Annotated[_Claim | Any, Field(union_mode="left_to_right")]]
+    """A malformed claim stays as it came, so that it does not cost the others."""
 
 
 class Changes(NamedTuple):
     added: list[Fact]
     removed: set[str]
     unfounded: int
-    """How many claims were dropped because the user did not say what they quote."""
+    """How many claims were dropped: malformed, or quoting what the user did not say."""
 
 
 def extraction_prompt(statement: Statement, known: Sequence[Fact], counter: TokenCounter) -> str:
@@ -67,7 +68,7 @@ def read_changes(answer: str, statement: Statement, known: Sequence[Fact]) -> Ch
     """What an answer to `extraction_prompt` adds and replaces. Raises `ValueError` if it is not that JSON."""
     added, removed, unfounded = [], set[str](), 0
     for claim in _claims(answer):
-        if (quote := _find(claim.quote or "", statement.text)) is None:
+        if not isinstance(claim, _Claim) or (quote := _find(claim.quote or "", statement.text)) is None:
             unfounded += 1
             continue
         numbers = claim.replaces if isinstance(claim.replaces, list) else [claim.replaces]
@@ -82,7 +83,7 @@ def read_changes(answer: str, statement: Statement, known: Sequence[Fact]) -> Ch
     return Changes(added, removed - {fact.id for fact in added}, unfounded)
 
 
-def _claims(answer: str) -> list[_Claim]:
+def _claims(answer: str) -> Sequence[object]:
     answer = answer.rpartition("</think>")[2]
     try:
         return _Answer.model_validate(json.JSONDecoder().raw_decode(answer, answer.index("{"))[0]).facts

@@ -191,7 +191,9 @@ class UserMemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         answer = yield from ask_quietly(model, extraction_prompt(statement, known, counter), self._options.timeout)
         changes = read_changes(answer, statement, known)
         if changes.unfounded:
-            logger.warning("Facts dropped for misquoting message %r: %d", statement.message_id, changes.unfounded)
+            logger.warning(
+                "Facts dropped as malformed or misquoting message %r: %d", statement.message_id, changes.unfounded
+            )
         yield from part.add(changes.added)
         yield from part.remove(changes.removed)
         yield from part.mark_read(statement.keys)
