@@ -157,6 +157,22 @@ def test_no_action_is_lost_when_the_index_falls_back_during_a_search(workspace, 
         assert [hit.subject for hit in workspace.search()] == ["c.py", "b.py", "a.py"]
 
 
+def test_a_file_deleted_while_it_was_being_indexed_does_not_stay_found(workspace, monkeypatch):
+    monkeypatch.setattr("workspace_fs.stores.disk._SETTLED_SECONDS", -1)
+    secret = put(workspace, "swordfish")
+
+    def put_late(index, sources):
+        monkeypatch.setattr(type(index), "put", real_put)
+        workspace.delete(secret)
+        workspace.search("swordfish")
+        index.put(sources)
+
+    real_put = type(workspace._index()).put
+    monkeypatch.setattr(type(workspace._index()), "put", put_late)
+    workspace.search("swordfish")
+    assert workspace.search("swordfish") == []
+
+
 def test_related_items_share_words_or_a_project_file(workspace):
     given, alike = put(workspace, "verify the bearer token signature"), put(workspace, "bearer signature is invalid")
     same_file = put(workspace, "import os")

@@ -37,7 +37,7 @@ def _update(area: "Workspace", index: Index, folder: str, is_wanted: Callable[[s
     if gone := known.keys() - files.keys():
         index.drop(gone)
     changed = [path for path, entry in files.items() if known.get(path, "").partition("|")[0] != _version(entry)]
-    _put(index, (_source(area, path, files[path], known.get(path)) for path in changed if is_wanted(path)))
+    _put(index, folder, (_source(area, path, files[path], known.get(path)) for path in changed if is_wanted(path)))
     return not changed
 
 
@@ -57,13 +57,15 @@ def _source(area: "Workspace", path: str, entry: Entry, indexed: str | None) -> 
         return None  # the next search tries again
 
 
-def _put(index: Index, sources: Iterable[Source | None]) -> None:
+def _put(index: Index, folder: str, sources: Iterable[Source | None]) -> None:
+    # A file may have been deleted since it was read, and another search may have vouched for the folder without it.
+    unstamped = [] if folder == EVENTS else [Source(folder, "")]
     batch, rows = [], 0
     for source in filter(None, sources):
         batch.append(source)
         rows += 1 + len(source.places) + len(source.events)
         if rows >= _ROWS_AT_ONCE:
-            index.put(batch)
+            index.put(batch + unstamped)
             batch, rows = [], 0
     if batch:
-        index.put(batch)
+        index.put(batch + unstamped)
