@@ -77,6 +77,13 @@ def test_a_malformed_fact_costs_only_itself(caplog):
     assert assistant.knows() == ["Vegan"] and "malformed" in caplog.text
 
 
+@pytest.mark.parametrize("words", ["I own < 3 cats", "I own ‹Emma›"])
+def test_a_fact_has_the_brackets_that_the_user_typed(words):
+    assistant = Assistant()
+    assistant.say(words)
+    assert assistant.knows() == [words]
+
+
 def test_a_fact_names_its_source():
     assistant = Assistant()
     assistant.extractor.script[:] = [

@@ -77,7 +77,7 @@ def read_changes(answer: str, statement: Statement, known: Sequence[Fact]) -> Ch
         if any(fact.said_at > statement.said_at for fact in replaced):
             continue
         removed.update(fact.id for fact in replaced)
-        if text := one_line(_storable(claim.text or ""), _FACT_CHARS):
+        if text := one_line(_storable(_as_typed(claim.text or "", statement.text)), _FACT_CHARS):
             essential = claim.essential or any(fact.essential and fact.id == _id_of(text) for fact in known)
             added.append(_fact(text, quote, essential, statement))
     return Changes(added, removed - {fact.id for fact in added}, unfounded)
@@ -99,6 +99,11 @@ def _find(quote: str, text: str) -> str | None:
     wanted, shown = (inert(words).translate(_STRAIGHT_MARKS) for words in (quote, text))
     found = re.search(r"\s+".join(map(re.escape, wanted.split())), shown, re.IGNORECASE)
     return _storable(text[found.start() : found.end()]) if found else None
+
+
+def _as_typed(text: str, message: str) -> str:
+    """The model was shown the message made `inert`, and copies that."""
+    return text if inert("<") in message else text.replace(inert("<"), "<")
 
 
 def _storable(text: str) -> str:
