@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime, tool
-from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage, convert_to_openai_messages
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage, convert_to_openai_messages
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.postgres import PostgresStore
@@ -82,6 +83,14 @@ def test_a_fact_has_the_brackets_that_the_user_typed(words):
     assistant = Assistant()
     assistant.say(words)
     assert assistant.knows() == [words]
+
+
+def test_the_same_words_after_the_same_greeting_are_a_new_conversation():
+    ungreeted = wrap_model_call(lambda request, handler: handler(request.override(messages=request.messages[1:])))
+    assistant = Assistant(after=[ungreeted])  # the scripted provider wants the user to speak first
+    for town in ("Oslo", "Rome", "Oslo"):
+        assistant.say([AIMessage("Welcome!"), HumanMessage(f"I live in {town}")])
+    assert assistant.knows() == ["I live in Oslo"]
 
 
 def test_a_fact_names_its_source():

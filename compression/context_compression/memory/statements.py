@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from langchain.agents.middleware import ModelRequest
@@ -64,10 +65,15 @@ def _in_a_tool_loop(request: ModelRequest[Any], earlier: Sequence[BaseMessage]) 
     return not all(tools[name].return_direct for name in called)
 
 
+def _has_an_exchange(messages: Sequence[BaseMessage]) -> bool:
+    """Whether the user has been answered. A greeting is the same in every conversation, so it tells none apart."""
+    return "assistant" in dropwhile(lambda role: role != "user", map(role_of, messages))
+
+
 def _statement(messages: Sequence[BaseMessage], at: int) -> Statement:
     message, thread = messages[at], current_thread_id()
     keys = [digest(message.id, fingerprint(message))] if message.id else []
     # A caller that drops ids gets new ones on every turn, so a message is also known by its place.
-    if thread is not None or any(role_of(earlier) == "assistant" for earlier in messages[:at]):
+    if thread is not None or _has_an_exchange(messages[:at]):
         keys.append(digest(thread or "", str(at), *map(fingerprint, messages[max(at - _NEIGHBOURS, 0) : at + 1])))
     return Statement(text_of(message), message.id, thread, datetime.now(UTC), tuple(keys))
