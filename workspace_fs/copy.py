@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workspace_fs.errors import WorkspaceError
 from workspace_fs.paths import CACHE, ROOT, contradicts_name, normalise
-from workspace_fs.stores.base import is_event_log
+from workspace_fs.stores.base import Entry, ancestors, is_event_log
 from workspace_fs.stores.disk import DiskStore
 from workspace_fs.stores.sql import SqlStore
 from workspace_fs.workspace import Workspace
@@ -69,10 +69,11 @@ def _hides_folder(source: Workspace, file: _File) -> bool:
 
 
 def _not_yet_copied(files: list[_File], source: Workspace, target: Workspace) -> list[_File]:
-    wanted, conflicts = [], []
+    folders = sorted({folder for file in files for folder in ancestors(file.key)})
+    conflicts = [folder for folder in folders if (entry := _stat(target, folder)) and not entry.is_folder]
+    wanted = []
     for file in files:
-        with target._faults("look for", file.key):
-            entry = target._store.stat(file.key)
+        entry = _stat(target, file.key)
         if entry is None:
             wanted.append(file)
         elif entry.is_folder:
@@ -98,6 +99,11 @@ def _batches(files: list[_File]) -> Iterator[list[_File]]:
             batch = []
     if batch:
         yield batch
+
+
+def _stat(workspace: Workspace, key: str) -> Entry | None:
+    with workspace._faults("look for", key):
+        return workspace._store.stat(key)
 
 
 def _read(workspace: Workspace, file: _File) -> bytes:

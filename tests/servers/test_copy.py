@@ -65,6 +65,14 @@ def test_different_content_stops_the_copy_before_it_writes(command, source, tmp_
     assert cache_of(target) == before
 
 
+def test_a_file_in_the_place_of_a_folder_stops_the_copy_before_it_writes(source):
+    target = open_workspace("memory://")
+    target.write("src", "theirs")
+    with pytest.raises(WorkspaceError, match=r"Nothing was copied.* at src\.$"):
+        copy_workspace(source, target, folder_files=True)
+    assert target.areas() == []
+
+
 def test_a_store_that_changes_what_it_is_given_fails_the_check(source):
     class Lossy(MemoryStore):
         def write_many(self, files):

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from workspace_fs.search.index import Index
@@ -13,6 +13,11 @@ _EVENT_LOG = re.compile(r"\.cache/(?:shared|threads/[^/]+)/events/[^/]+\.jsonl")
 
 def is_event_log(key: str) -> bool:
     return bool(_EVENT_LOG.fullmatch(key))
+
+
+def ancestors(key: str) -> Iterator[str]:
+    while key := key.rpartition("/")[0]:
+        yield key
 
 
 class Entry(NamedTuple):

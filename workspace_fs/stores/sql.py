@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
 from workspace_fs.search.index import Index
-from workspace_fs.stores.base import Entry, Store, is_event_log
+from workspace_fs.stores.base import Entry, Store, ancestors, is_event_log
 from workspace_fs.stores.sql_database import Database, Row, Session
 from workspace_fs.stores.sql_schema import hashed
 
@@ -114,7 +114,7 @@ class SqlStore(Store):
 
     def _claim(self, db: Session, keys: Collection[str]) -> dict[str, Row]:
         """Lock files, first creating those that are missing."""
-        self._make_folders(db, {folder for key in keys for folder in _ancestors(key)})
+        self._make_folders(db, {folder for key in keys for folder in ancestors(key)})
         self._add_entries(db, keys, is_folder=False)
         return self._lock(db, [hashed(key) for key in keys])
 
@@ -157,11 +157,6 @@ class SqlStore(Store):
 def _names(key: str) -> tuple[str, str, str]:
     parent, _, name = key.rpartition("/")
     return hashed(key), hashed(parent), name
-
-
-def _ancestors(key: str) -> Iterator[str]:
-    while key := key.rpartition("/")[0]:
-        yield key
 
 
 def _parts(data: bytes) -> Iterator[tuple[int, bytes]]:
