@@ -2,14 +2,18 @@
 
 import os
 import time
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.messages import HumanMessage
+from langchain_core.tools import tool
 
-from context_compression.sessions.log import listed_sessions
+from context_compression.sessions import retention
+from context_compression.sessions.log import SessionLog, listed_sessions
 from context_compression.sessions.retention import plan_prune
 from context_compression.sessions.verify import verify
 from tests.sessions.support import DAY, age, busy, exactly, files_in, requests_of, session_of
+from tests.support import STORED, Rig, calling, prose, whole
 from workspace_fs import open_workspace
 from workspace_fs.paths import content_path
 
@@ -99,3 +103,21 @@ def test_a_session_that_woke_up_after_the_plan_was_shown_stays(tmp_path):
     rig.run([*state, HumanMessage("Back again.")], "t")
     assert shown.sessions
     assert plan_prune(rig.workspace, thread="t", approved=shown).files == []
+
+
+def test_a_result_that_a_subagent_handed_to_a_kept_session_stays(tmp_path, monkeypatch):
+    helper = Rig([calling("fetch", tokens=9_000)], workspace=tmp_path)
+
+    def delegate():
+        return f"It is all in {STORED.search(whole(helper.run('Fetch it.', 't')))[0]}"
+
+    parent = Rig([calling("delegate")], workspace=tmp_path, tools=[tool(delegate, description="Delegate.")])
+    path = STORED.search(whole(parent.run(thread="t")))[0]
+    (idle,) = (s for s in listed_sessions(parent.workspace) if SessionLog(s.workspace, s.id).edits)
+    os.utime(next(tmp_path.rglob(f"{idle.id}.jsonl")), (0, 0))
+    two_days_on = time.time() + 2 * DAY
+    monkeypatch.setattr(retention, "time", SimpleNamespace(time=lambda: two_days_on))
+    assert [listed.id for listed in prune(tmp_path, days=1).sessions] == [idle.id]
+    assert parent.stored(path, "t") == prose(9_000)
+    prune(tmp_path, days=-1)
+    assert files_in(tmp_path) == set()

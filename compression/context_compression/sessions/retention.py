@@ -83,12 +83,25 @@ def _unwanted(
     logs = [SessionLog(listed.workspace, listed.id) for listed in kept]
     if any(log.unreadable_lines or log.has_gaps for log in logs):
         return []  # the lost lines may have named anything
-    theirs = {path for _, path in links.reached(_mentions(going, strict=False))}
+    apart = [listed for listed in going if not _began_during(listed, logs)]
+    theirs = {path for _, path in links.reached(_mentions(apart, strict=False))}
     # A file written after these sessions ended was stored again by one that is running.
     ended = max([settled, *(listed.modified for listed in going)])
     # A log is not synced, so a kept session may own a file that it never named, but none older than itself.
     ownerless = min(settled, before or settled, *((log.started or 0) - GRACE_SECONDS for log in logs))
     return [file for file in files if file.modified <= (ended if file.path in theirs else ownerless)]
+
+
+def _began_during(listed: Listed, kept: list[SessionLog]) -> bool:
+    """Whether it may be a subagent of a kept session, whose log need not hold the paths that it was handed."""
+    spans = [(log.steps[0].time, log.steps[-1].time) for log in kept if log.steps]
+    if listed.workspace.is_shared or not spans:
+        return False
+    try:
+        started = SessionLog(listed.workspace, listed.id).started or 0
+    except ArchiveError:
+        return False
+    return any(first <= started <= last for first, last in spans)
 
 
 def _roots(
