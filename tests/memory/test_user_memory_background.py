@@ -74,6 +74,18 @@ def test_a_failure_is_logged_and_the_message_is_not_marked_as_read(answer, gate,
     assert again.knows() == ["I am vegetarian"]
 
 
+def test_a_cancelled_extraction_does_not_hold_up_the_next(caplog):
+    def cancelled(request):
+        raise asyncio.CancelledError
+
+    assistant = Assistant(namespace="cancelled")
+    assistant.extractor.script[:] = [cancelled]
+    assistant.start("Hello")
+    assistant.start("I am vegetarian")
+    assert assistant.memory.flush(20) and assistant.knows() == ["I am vegetarian"]
+    assert "CancelledError" in caplog.text
+
+
 def test_a_broken_store_does_not_fail_the_turn(caplog):
     with SqliteStore.from_conn_string(":memory:") as store:
         assistant = Assistant(store=store)

@@ -178,7 +178,7 @@ class UserMemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     def _try_to_learn(self, model: Any, part: FactStore, statement: Statement) -> bool:
         try:
             run(self._learn(model, part, statement))
-        except Exception as error:
+        except BaseException as error:  # also a cancellation: a worker that died would block this user for good
             logger.warning("Long-term memory failed on message %r: %s", statement.message_id, _cause(error))
             return False
         return True
@@ -227,5 +227,5 @@ def _followed_by(system: SystemMessage | None, block: str) -> SystemMessage:
     return system.model_copy(update={"content": longer})
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     return one_line(f"{type(error).__name__}: {error}", 300).removesuffix(":")
