@@ -121,3 +121,17 @@ def test_a_result_that_a_subagent_handed_to_a_kept_session_stays(tmp_path, monke
     assert parent.stored(path, "t") == prose(9_000)
     prune(tmp_path, days=-1)
     assert files_in(tmp_path) == set()
+
+
+def test_a_needed_file_that_cannot_be_read_keeps_its_whole_area(tmp_path):
+    rig = busy(30, workspace=tmp_path, record="edits", prune_state=True)
+    state = rig.run([*rig.run(thread="old"), HumanMessage("Carry on here.")], "new")
+    history = exactly(rig.history(state))
+    originals = {file: file.read_bytes() for file in tmp_path.rglob("session_*.json")}
+    for file, data in originals.items():
+        file.write_bytes(data + b"\n")  # as an editor saves it
+    plan_prune(rig.workspace, thread="old").carry_out()
+    for file, data in originals.items():
+        if file.exists():
+            file.write_bytes(data)
+    assert exactly(rig.history(state)) == history

@@ -63,6 +63,8 @@ def plan_prune(
         plan.files += [(area, file) for file in area.list(EVENTS) if file.path in logs]
         unwanted[area.area] = _unwanted(files.get(area.area, []), going, kept, links, before, settled)
     needed = links.reached(_roots(sessions, files, unwanted)) if any(unwanted.values()) else set()
+    for name, _ in needed & links.corrupt:
+        unwanted[name] = []  # it may name anything, and may yet be repaired
     for area in chosen:
         free = [file for file in unwanted[area.area] if (area.area, file.path) not in needed]
         plan.files += [(area, file) for file in (*free, *(f for f in area.leftovers() if f.modified < settled))]
@@ -128,6 +130,7 @@ class _Links:
     """Follows the paths that stored files mention. A file is a pair of an area's name and a path."""
 
     def __init__(self, areas: dict[str, Workspace], files: dict[str, list[FileInfo]]) -> None:
+        self.corrupt: set[tuple[str, str]] = set()
         self._areas = areas
         self._holders: dict[str, set[str]] = {}
         for area, stored in files.items():
@@ -149,6 +152,10 @@ class _Links:
 
     def _mentioned_in(self, area: str, path: str) -> set[str]:
         paths = {summary_record_path(path)} if path.startswith(ARCHIVES) else set()
-        with suppress(CorruptFileError, MissingFileError):
+        try:
             paths.update(_MENTION.findall(self._areas[area].read(path)))
+        except CorruptFileError:
+            self.corrupt.add((area, path))
+        except MissingFileError:
+            pass  # deleted since it was listed
         return paths
