@@ -305,6 +305,15 @@ def test_the_wrong_order_is_reported_once(caplog):
     assert "vegetarian" in assistant.shown_to() and caplog.text.count("list it before") == 1
 
 
+def test_a_second_store_is_reported(caplog):
+    assistant = Assistant()
+    assistant.say("Hello")
+    assistant.say("Hello again")
+    assert "another store" not in caplog.text
+    create_agent(Provider(), middleware=[assistant.memory], store=InMemoryStore()).invoke({"messages": ["Hi"]})
+    assert "another store" in caplog.text
+
+
 def test_the_request_model_and_a_given_store_are_enough():
     model, store = Provider(["Noted."], otherwise=extract), InMemoryStore()
     memory = UserMemoryMiddleware(store=store)

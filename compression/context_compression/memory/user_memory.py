@@ -148,6 +148,8 @@ class UserMemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         store = request.runtime.store if options.store is None else options.store
         if store is None:
             raise ValueError("UserMemoryMiddleware needs a LangGraph Store: pass store= to it or to create_agent.")
+        if self._latest_store is not None and self._latest_store is not store:
+            self._warn_once("UserMemoryMiddleware has met another store: facts and forget use only the latest run's.")
         self._latest_store = store
         if ALREADY_FITTED in request.state:
             self._warn_once("The tokens of UserMemoryMiddleware are not counted: list it before the compression.")
