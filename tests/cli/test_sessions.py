@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from datetime import date
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_from_dict
@@ -240,3 +241,11 @@ def test_prune_deletes_only_when_told_to(sessions, rig, tmp_path, monkeypatch):
     monkeypatch.setattr(upkeep, "_confirmed", lambda: True)
     assert "Deleted 1 session" in sessions("prune", "--thread", "t").stdout
     assert files_in(tmp_path) == set()
+
+
+def test_what_json_cannot_hold_is_exported_as_a_string(sessions, tmp_path):
+    artifact = {date(2026, 1, 31): (1.5, float("nan")), (1, 2): {3: None}}
+    probe = returning(("A table.", artifact), response_format="content_and_artifact")
+    Rig([calling("probe")], tools=[probe], workspace=tmp_path, record="all").run()
+    exported = data(sessions("export", "latest"))[2]["data"]["artifact"]
+    assert exported == {"2026-01-31": [1.5, "nan"], "(1, 2)": {"3": None}}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Callable
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages, messages_to_dict
 
@@ -13,11 +15,11 @@ from context_compression.sessions.plain import plain_text
 
 
 def as_langchain(messages: list[BaseMessage]) -> str:
-    return json.dumps(messages_to_dict(messages), indent=1, default=str)
+    return json.dumps(_as_json(messages_to_dict(messages)), indent=1)
 
 
 def as_openai(messages: list[BaseMessage]) -> str:
-    return json.dumps(convert_to_openai_messages(list(map(_with_all_calls, messages))), indent=1, default=str)
+    return json.dumps(_as_json(convert_to_openai_messages(list(map(_with_all_calls, messages)))), indent=1)
 
 
 def as_markdown(messages: list[BaseMessage]) -> str:
@@ -29,6 +31,16 @@ WRITERS: dict[str, Callable[[list[BaseMessage]], str]] = {
     "openai": as_openai,
     "markdown": as_markdown,
 }
+
+
+def _as_json(value: Any) -> Any:
+    """Strings for what JSON cannot hold. The `default` of `json.dumps` reaches neither keys nor NaN."""
+    if isinstance(value, dict):
+        return {key if isinstance(key, str) else str(key): _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_as_json, value))
+    is_plain = math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int | None)
+    return value if is_plain else str(value)
 
 
 def _with_all_calls(message: BaseMessage) -> BaseMessage:
