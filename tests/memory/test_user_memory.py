@@ -340,6 +340,11 @@ def test_a_bad_option_is_named(option):
         UserMemoryMiddleware(**option)
 
 
+def test_the_reserved_namespace_is_refused():
+    with pytest.raises(ValueError, match="reserves"):
+        UserMemoryMiddleware(namespace=("langgraph", "facts"))
+
+
 def test_a_bad_setup_is_named():
     with pytest.raises(TypeError, match="chat model"):
         UserMemoryMiddleware(InMemoryStore())

@@ -78,6 +78,8 @@ class UserMemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         """
         labels = (namespace,) if isinstance(namespace, str) else namespace
         self._options = _Options(store=store, namespace=labels, user_key=user_key, tokens=tokens, timeout=timeout)
+        if self._options.namespace[0] == "langgraph":
+            raise ValueError('namespace cannot begin with "langgraph", which LangGraph reserves.')
         self._model = chat_model(model)
         if not isinstance(self._model, Runnable | None):
             raise TypeError(f'model must be a chat model or "provider:name", not a {type(model).__name__}.')
