@@ -207,13 +207,12 @@ class Workspace:
         with self._faults("list", folder):
             return self._store.stamp(self._key(folder))
 
-    def _index(self) -> Index | None:
+    def _index(self) -> Index:
         return self._store.index(self._key(CACHE))
 
     def _unindex(self, path: str) -> None:
         try:
-            if index := self._index():
-                index.drop([path])
+            self._index().drop([path])
         except (OSError, WorkspaceError) as error:
             logger.warning("The search index may hold the text of %s until the next search: %s", path, error)
 

@@ -43,8 +43,8 @@ def search(area: "Workspace", query: Query, *, embed_all: bool = False) -> list[
         return _Search(index, query, scope, embedder, area.area, embed_all).hits()
 
     try:
-        if index := area._index():
-            return _twice(lambda: run(index, area._embedder))
+        index = area._index()
+        return _twice(lambda: run(index, area._embedder))
     except _FAULTS as error:
         logger.warning("Searching %s without its index, which is slower: %s", area.location, error)
     return run(SqliteIndex(), None)

@@ -1,5 +1,6 @@
 """What a workspace needs from the place that holds its bytes."""
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +19,10 @@ def is_event_log(key: str) -> bool:
 def ancestors(key: str) -> Iterator[str]:
     while key := key.rpartition("/")[0]:
         yield key
+
+
+def fault(code: int) -> OSError:
+    return OSError(code, os.strerror(code))
 
 
 class Entry(NamedTuple):
@@ -64,9 +69,9 @@ class Store(ABC):
         """The files of unfinished writes in a folder, which `scan` leaves out."""
         return []
 
-    def index(self, area: str) -> Index | None:
-        """The search index of the area whose folder has this key. With none, each search builds its own."""
-        return None
+    @abstractmethod
+    def index(self, area: str) -> Index:
+        """The search index of the area whose folder has this key."""
 
     def stamp(self, key: str) -> str | None:
         """A value that changes whenever a file directly in this folder is added, replaced or removed.

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from workspace_fs.search.index import Index
-from workspace_fs.stores.base import Entry, Store
+from workspace_fs.stores.base import Entry, Store, fault
 
 
 @dataclass
@@ -31,7 +31,7 @@ class MemoryStore(Store):
         with self._lock:
             file = self._file(key)
             if file is None:
-                raise _fault(errno.ENOENT)
+                raise fault(errno.ENOENT)
             return bytes(file.data)
 
     def write_many(self, files: Mapping[str, bytes]) -> None:
@@ -77,7 +77,7 @@ class MemoryStore(Store):
     def _file(self, key: str) -> _File | None:
         node = self._find(key)
         if isinstance(node, dict):
-            raise _fault(errno.EISDIR)
+            raise fault(errno.EISDIR)
         return node
 
     def _parent(self, key: str) -> tuple[_Folder, str]:
@@ -87,7 +87,7 @@ class MemoryStore(Store):
         for parent in parents:
             child = folder.setdefault(parent, {})
             if not isinstance(child, dict):
-                raise _fault(errno.ENOTDIR)
+                raise fault(errno.ENOTDIR)
             folder = child
         return folder, name
 
@@ -99,7 +99,3 @@ class MemoryStore(Store):
 
 def _entry(name: str, node: _File | _Folder) -> Entry:
     return Entry(name, True) if isinstance(node, dict) else Entry(name, False, len(node.data), node.modified)
-
-
-def _fault(code: int) -> OSError:
-    return OSError(code, os.strerror(code))

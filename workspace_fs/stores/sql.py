@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import itertools
-import os
 import secrets
 import time
 from collections import Counter
@@ -11,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
 from workspace_fs.search.index import Index
-from workspace_fs.stores.base import Entry, Store, ancestors, is_event_log
+from workspace_fs.stores.base import Entry, Store, ancestors, fault, is_event_log
 from workspace_fs.stores.sql_database import Database, Row, Session
 from workspace_fs.stores.sql_schema import hashed
 
@@ -35,10 +34,10 @@ class SqlStore(Store):
     def read(self, key: str) -> bytes:
         rows = self._select(_READ, *[hashed(key)] * 3)
         if not rows:
-            raise _fault(errno.ENOENT)
+            raise fault(errno.ENOENT)
         (_, _, is_folder, size), *pieces = sorted(rows, key=lambda row: row[0])
         if is_folder:
-            raise _fault(errno.EISDIR)
+            raise fault(errno.EISDIR)
         data = b"".join(piece[1] for piece in pieces)
         if len(data) != size:
             raise OSError(errno.EIO, f"its rows hold {len(data)} bytes, not the {size} that were written")
@@ -63,7 +62,7 @@ class SqlStore(Store):
     def delete(self, key: str) -> None:
         if entry := self.stat(key):
             if entry.is_folder:
-                raise _fault(errno.EISDIR)
+                raise fault(errno.EISDIR)
             self._database.write(partial(self._delete, hashed(key)))
 
     def index(self, area: str) -> Index:
@@ -123,7 +122,7 @@ class SqlStore(Store):
         query = f"SELECT id, is_folder, content, size FROM @entries WHERE id {self._database.any_of} FOR UPDATE"
         rows = db.rows(query, entries)
         if any(row[1] for row in rows):
-            raise _fault(errno.EISDIR)
+            raise fault(errno.EISDIR)
         return {row[0]: row[2:] for row in rows}
 
     def _make_folders(self, db: Session, folders: set[str]) -> None:
@@ -135,7 +134,7 @@ class SqlStore(Store):
         if missing := ids.keys() - {row[0] for row in db.rows(query, list(ids))}:
             self._add_entries(db, [ids[entry] for entry in missing], is_folder=True)
             if len(db.rows(query, list(missing))) < len(missing):
-                raise _fault(errno.ENOTDIR)
+                raise fault(errno.ENOTDIR)
 
     def _add_entries(self, db: Session, keys: Collection[str], *, is_folder: bool) -> None:
         rows = [(*_names(key), is_folder, None, 0, 0.0, 0) for key in sorted(keys)]  # sorted against deadlocks
@@ -170,7 +169,3 @@ def _revision() -> int:
 
 def _entry(row: Row) -> Entry:
     return Entry(row[0], bool(row[1]), row[2], row[3])
-
-
-def _fault(code: int) -> OSError:
-    return OSError(code, os.strerror(code))
