@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -249,3 +250,13 @@ def test_what_json_cannot_hold_is_exported_as_a_string(sessions, tmp_path):
     Rig([calling("probe")], tools=[probe], workspace=tmp_path, record="all").run()
     exported = data(sessions("export", "latest"))[2]["data"]["artifact"]
     assert exported == {"2026-01-31": [1.5, "nan"], "(1, 2)": {"3": None}}
+
+
+@pytest.mark.parametrize("name", ["export", "view"])
+def test_out_makes_its_folder_and_a_private_file(sessions, rig, tmp_path, name):
+    out = tmp_path / "new" / "file"
+    assert sessions(name, "latest", "--out", out).exit_code == 0
+    assert "Build the parser." in out.read_text("utf-8")
+    assert os.name == "nt" or out.stat().st_mode & 0o077 == 0
+    done = sessions(name, "latest", "--out", out / "below")
+    assert done.exit_code == 1 and "Could not write" in done.stderr

@@ -5,8 +5,14 @@ from typing import Annotated
 
 import typer
 
-from context_compression.cli.output import FAILURE, say, stop
-from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, SessionId, WorkspaceOption, reading
+from context_compression.cli.output import say
+from context_compression.cli.sessions.common import (
+    DEFAULT_WORKSPACE,
+    SessionId,
+    WorkspaceOption,
+    reading,
+    write_private,
+)
 
 
 def view(
@@ -22,10 +28,5 @@ def view(
     with reading(workspace, name) as session:
         page = render_page(session).encode()
     out = out or Path(f"session-{session.log.id}.html")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.touch(mode=0o600)  # it holds the conversation, so it is as private as the workspace
-        out.write_bytes(page)
-    except OSError as error:
-        stop(f"Could not write {out}: {error.strerror}.", FAILURE)
+    write_private(out, page)
     say(f"Wrote {out} ({len(page) / 1e6:.1f} MB). It holds the conversation's text, so share it with care.")

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from context_compression.cli.output import FAILURE, WRONG_CALL, stop_on, warn
+from context_compression.cli.output import FAILURE, WRONG_CALL, stop, stop_on, warn
 from context_compression.errors import CompressionError
 from context_compression.replay.labels import counted
 from context_compression.replay.results import LAYERS
@@ -60,6 +61,16 @@ def warn_of_lost_lines(log: SessionLog) -> None:
 def print_json(value: Any) -> None:
     """ASCII only, so control characters are always escaped."""
     typer.echo(json.dumps(value, default=str))
+
+
+def write_private(out: Path, data: bytes) -> None:
+    """It holds the conversation, so it is as private as the workspace."""
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.touch(mode=0o600)
+        out.write_bytes(data)
+    except OSError as error:
+        stop(f"Could not write {out}: {error.strerror}.", FAILURE)
 
 
 def local_time(timestamp: str | None) -> str:

@@ -47,9 +47,7 @@ def export(
     with stop_on(ValueError, code=FAILURE):  # a block that OpenAI's form has no place for
         text = WRITERS[form.value](messages)
     if out:
-        with stop_on(OSError, code=FAILURE):
-            out.touch(mode=0o600)  # as private as the workspace
-            out.write_text(text + "\n", encoding="utf-8", errors="backslashreplace", newline="")
+        common.write_private(out, f"{text}\n".encode(errors="backslashreplace"))
     elif form is Form.markdown:
         say(text)
     else:
