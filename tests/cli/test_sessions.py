@@ -260,3 +260,12 @@ def test_out_makes_its_folder_and_a_private_file(sessions, rig, tmp_path, name):
     assert os.name == "nt" or out.stat().st_mode & 0o077 == 0
     done = sessions(name, "latest", "--out", out / "below")
     assert done.exit_code == 1 and "Could not write" in done.stderr
+
+
+def test_grep_goes_on_past_an_unreadable_newest_session(sessions, rig, tmp_path):
+    (log,) = tmp_path.rglob("*.jsonl")
+    age(tmp_path, 1)
+    log.with_name("newest.jsonl").write_text('{"format":2}\n')
+    done = sessions("grep", "Build the parser.")
+    assert done.exit_code == 1 and "session newest was not searched" in done.stderr
+    assert f"Session {log.stem}" in done.stdout

@@ -211,6 +211,11 @@ def listed_sessions(workspace: Workspace) -> list[Listed]:
 
 
 def find_session(workspace: Workspace, name: str) -> SessionLog:
+    listed = find_listed(workspace, name)
+    return SessionLog(listed.workspace, listed.id)
+
+
+def find_listed(workspace: Workspace, name: str) -> Listed:
     """The session with this id, or the only one that starts with it, or the `latest`."""
     sessions = listed_sessions(workspace)
     matches = sessions[:1] if name == "latest" else [s for s in sessions if name and s.id.startswith(name)]
@@ -220,4 +225,4 @@ def find_session(workspace: Workspace, name: str) -> SessionLog:
     if len({listed.id for listed in matches}) > 1:
         some = ", ".join(listed.id for listed in matches[:5])
         raise LookupError(f"{name!r} starts {len(matches)} session ids, such as {some}. Give more of it.")
-    return SessionLog(matches[0].workspace, matches[0].id)
+    return matches[0]

@@ -9,7 +9,7 @@ from context_compression.cli.output import FAILURE, WRONG_CALL, complain, say, s
 from context_compression.cli.sessions import common
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
 from context_compression.replay.labels import counted, printable
-from context_compression.sessions.log import Listed, SessionLog, find_session, listed_sessions
+from context_compression.sessions.log import Listed, SessionLog, find_listed, listed_sessions
 
 if TYPE_CHECKING:
     from context_compression.sessions.trace import Match, Trace
@@ -28,8 +28,8 @@ def grep(
     if not text:
         stop("the text to look for is empty", WRONG_CALL)
     with common.opened(workspace) as store, stop_on(LookupError, code=WRONG_CALL):
-        one = find_session(store, "latest" if name is None else name)
-        sessions = listed_sessions(store) if name is None else [Listed(one.workspace, one.id, 0)]
+        one = find_listed(store, "latest" if name is None else name)  # refuses an empty workspace too
+        sessions = listed_sessions(store) if name is None else [one]
     traces = [(listed.id, trace) for listed in sessions if (trace := _search(listed, text, ignore_case))]
     found = [(session, trace) for session, trace in traces if trace.matches or trace.visible_in]
     if as_json:
