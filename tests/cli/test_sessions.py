@@ -7,13 +7,15 @@ import sys
 from datetime import date
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_from_dict
 
 from context_compression.cli.sessions import common, upkeep
+from context_compression.memory import chat_memory
 from context_compression.middleware import layer
 from context_compression.sessions.codec import decode_message
 from tests.sessions.support import age, busy, exactly, files_in, session_of
-from tests.support import STORED, Rig, call, calling, prose, returning, said, whole, work
+from tests.support import STORED, Provider, Rig, call, calling, prose, returning, said, whole, work
 
 NASTY = "\x1b[2J\x1b]0;x\x07\x9b\x08\u202e\r[red]"
 
@@ -269,3 +271,12 @@ def test_grep_goes_on_past_an_unreadable_newest_session(sessions, rig, tmp_path)
     done = sessions("grep", "Build the parser.")
     assert done.exit_code == 1 and "session newest was not searched" in done.stderr
     assert f"Session {log.stem}" in done.stdout
+
+
+def test_diff_does_not_call_recalled_turns_a_shortening(sessions, tmp_path):
+    memory = chat_memory(tmp_path, turns=1, retrieve_tokens=300, record="all")
+    agent, messages = create_agent(Provider(), [], middleware=memory), []
+    for words in ("My heron is called Ambrose.", "It rains.", "It snows.", "What is my heron called?"):
+        messages = agent.invoke({"messages": [*messages, HumanMessage(words)]})["messages"]
+    found = data(sessions("request", "latest", 4, "--diff", "--json"))
+    assert [change["action"] for change in found if "Ambrose" in change["after"]] == ["recalled"]

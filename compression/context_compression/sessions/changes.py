@@ -16,7 +16,7 @@ from context_compression.sessions.reader import Session
 class Change:
     subject: str
     action: str
-    """One of offloaded, shortened, archived and rewritten."""
+    """One of offloaded, shortened, recalled, archived and rewritten."""
     before: str | None
     """None if the text was not recorded; likewise `after`."""
     after: str | None
@@ -35,7 +35,8 @@ def changes(session: Session, step: Step) -> list[Change]:
             found.append(Change(label(node), "archived", shown_text(session, node, was), "", (new.summary.archive,)))
         elif now and was != now:
             before, after = shown_text(session, node, was), shown_text(session, node, now)
-            found.append(Change(label(node), "shortened", before, after, now.paths))
+            action = "recalled" if now.recalled and not now.paths else "shortened"
+            found.append(Change(label(node), action, before, after, now.paths))
     for subject, before, after in (
         ("the summary", summary_text(old), summary_text(new)),
         ("the names", old.ledger.text, new.ledger.text),
