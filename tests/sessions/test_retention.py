@@ -130,6 +130,7 @@ def test_a_needed_file_that_cannot_be_read_keeps_its_whole_area(tmp_path):
     originals = {file: file.read_bytes() for file in tmp_path.rglob("session_*.json")}
     for file, data in originals.items():
         file.write_bytes(data + b"\n")  # as an editor saves it
+    age(tmp_path, 30)
     plan_prune(rig.workspace, thread="old").carry_out()
     for file, data in originals.items():
         if file.exists():
