@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.replay.recordings import long_session, save
+from tests.replay.recordings import long_session, save, say, step
 
 SESSIONS = Path(__file__).parents[3] / "shared" / "data" / "sessions"
 
@@ -86,3 +86,11 @@ def test_one_of_a_thing_is_singular(command, tmp_path):
     output = command("bench", save(tmp_path, long_session(0))).output
     assert "1 of 1 session, 1 call" in output
     assert not re.search(r"\b1 (call|session)s", output)
+
+
+def test_a_session_that_no_agent_can_be_built_for_does_not_stop_the_others(command, tmp_path):
+    save(tmp_path, [say("user", "Go."), *step("c", name="read\0"), say("assistant", "Done.")], "a.json")
+    save(tmp_path, long_session(1), "b.json")
+    done = command("bench", tmp_path, "--out", tmp_path / "out")
+    assert done.exit_code == 1
+    assert "a: stopped after 0 calls" in done.stderr and "1 of 2 sessions" in done.stdout

@@ -67,13 +67,16 @@ class Replay:
         thread_id: str,
     ) -> Run:
         turn_end = TurnEnd(model)
-        agent = create_agent(
-            model,
-            recorded_tools(self._history, model),  # these win over a middleware's tools of the same name
-            system_prompt=self._system_prompt,
-            middleware=[turn_end, *middleware],
-            checkpointer=InMemorySaver(serde=ByReference()),  # private state must outlive a turn
-        )
+        try:
+            agent = create_agent(
+                model,
+                recorded_tools(self._history, model),  # these win over a middleware's tools of the same name
+                system_prompt=self._system_prompt,
+                middleware=[turn_end, *middleware],
+                checkpointer=InMemorySaver(serde=ByReference()),  # private state must outlive a turn
+            )
+        except ValueError as refusal:  # a recorded name that no tool may have
+            return Run(thread_id, [], [], [], 0, 0.0, [], f"no agent can be built with its tools: {refusal}")
         config: RunnableConfig = {"configurable": {"thread_id": thread_id}, "recursion_limit": 10**9}
         turns = split_turns(self._history)
 
