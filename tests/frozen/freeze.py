@@ -19,7 +19,6 @@ from workspace_fs.stores.sql_schema import SCHEMA_VERSION, TABLES
 
 HERE = Path(__file__).parent
 BLOCKS = [{"type": "text", "text": f"第一 {prose(1_200)}", "id": "b1"}, "plain\r\n", {"type": "image", "url": "x"}]
-STORAGE_TABLES = [table for table in TABLES if not table.name.startswith("search_")]
 
 
 def workspace_sample():
@@ -57,7 +56,7 @@ def sql_sample():
         workspace.for_thread("t").append("/workspace/.cache/note", "two")
 
         def dump(db):
-            return {t.name: {"columns": t.columns, "rows": db.rows(f"SELECT * FROM @{t.name}")} for t in STORAGE_TABLES}
+            return {t.name: {"columns": t.columns, "rows": db.rows(f"SELECT * FROM @{t.name}")} for t in TABLES}
 
         return workspace._store._database.read(dump, None)
 
