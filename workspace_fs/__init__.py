@@ -2,11 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from workspace_fs.errors import WorkspaceError
+from workspace_fs.errors import BadPathError, CorruptFileError, MissingFileError, WorkspaceError
 from workspace_fs.search.query import Hit
-from workspace_fs.workspace import Workspace, open_workspace
+from workspace_fs.workspace import FileInfo, Workspace, open_workspace
 
-__all__ = ["Hit", "Workspace", "WorkspaceError", "file_tools", "open_workspace"]
+__all__ = [
+    "BadPathError",
+    "CorruptFileError",
+    "FileInfo",
+    "Hit",
+    "MissingFileError",
+    "Workspace",
+    "WorkspaceError",
+    "file_tools",
+    "open_workspace",
+]
 
 if TYPE_CHECKING:
     from workspace_fs.tools import file_tools

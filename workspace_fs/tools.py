@@ -14,7 +14,7 @@ from workspace_fs.paging import printable, read_page
 from workspace_fs.paths import ROOT, normalise
 from workspace_fs.patterns import compile_glob, compile_regex, matching_lines
 from workspace_fs.threads import current_thread_id
-from workspace_fs.workspace import Workspace, open_workspace
+from workspace_fs.workspace import Workspace, open_whole
 
 MAX_OUTPUT_CHARS = 16_000
 _LINE_CHARS = 300
@@ -22,18 +22,12 @@ _LINE_CHARS = 300
 _WRITE_LOCKS = [threading.Lock() for _ in range(64)]
 
 
-def file_tools(workspace: str | os.PathLike[str] | Workspace, *, per_thread: bool = False) -> list[BaseTool]:
+def file_tools(workspace: str | os.PathLike[str] | Workspace, *, private_files: bool = False) -> list[BaseTool]:
     """`read_file`, `write_file`, `edit_file`, `ls`, `glob` and `grep`, confined to a workspace.
 
-    Project files are common to all threads, unless `per_thread` gives each thread its own.
+    Project files are common to all threads, unless `private_files` gives each thread its own.
     """
-    workspace = open_workspace(workspace)
-    if not workspace.is_shared or workspace._private_files:
-        raise ValueError(
-            "file_tools takes the whole workspace, not a view from for_thread: the thread_id in each run's config "
-            "chooses the thread. For private project files, pass per_thread=True."
-        )
-    tools = _FileTools(workspace, per_thread)
+    tools = _FileTools(open_whole(workspace), private_files)
     actions: list[Callable[..., str]] = [
         tools.read_file,
         tools.write_file,
@@ -61,9 +55,9 @@ def _as_tool(action: Callable[..., str], location: str) -> BaseTool:
 class _FileTools:
     """The docstrings of the public methods are what the model reads."""
 
-    def __init__(self, workspace: Workspace, per_thread: bool) -> None:
+    def __init__(self, workspace: Workspace, private_files: bool) -> None:
         self.workspace = workspace
-        self._per_thread = per_thread
+        self._private_files = private_files
 
     def read_file(self, path: str, offset: int = 0, limit: int = 200, start_char: int = 0) -> str:
         """Read a text file in /workspace. offset skips lines; start_char skips into the first line."""
@@ -111,13 +105,13 @@ class _FileTools:
         return _page_of_rows(rows, offset, "No matches.") + _skipped_note(access)
 
     def _view(self) -> Workspace:
-        return self.workspace.for_thread(current_thread_id(), private_files=self._per_thread)
+        return self.workspace.for_thread(current_thread_id(), private_files=self._private_files)
 
     def _access(self) -> Access:
         return Access(self._view())
 
     def _write_lock(self) -> threading.Lock:
-        owner = self._view().area if self._per_thread else None
+        owner = self._view().area if self._private_files else None
         return _WRITE_LOCKS[hash((self.workspace.location, owner)) % len(_WRITE_LOCKS)]
 
 

@@ -268,6 +268,17 @@ def open_workspace(
     return Workspace(store, area, private_files=private_files, embedder=Embedder(embeddings))
 
 
+def open_whole(location: str | os.PathLike[str] | Workspace) -> Workspace:
+    """For whatever picks a view by each run's thread id, and so would silently ignore one that it was given."""
+    workspace = open_workspace(location)
+    if not workspace.is_shared or workspace._private_files:
+        raise ValueError(
+            "Pass the whole workspace, not a view from for_thread: the thread_id in each run's config chooses the "
+            "thread. For private project files, use file_tools(workspace, private_files=True)."
+        )
+    return workspace
+
+
 def _open(location: str | os.PathLike[str]) -> Workspace:
     if not isinstance(location, str | os.PathLike):
         raise TypeError(f"A workspace is a path, a URL or a Workspace, not {type(location).__name__}.")

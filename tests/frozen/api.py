@@ -31,6 +31,8 @@ def _describe(name, thing):
         return {name: _parameters(thing)}
     if issubclass(thing, BaseModel):
         return {name: [f"*{field}" for field in thing.model_fields]}
+    if hasattr(thing, "_fields"):
+        return {name: list(thing._fields)}
     if hasattr(thing, "__dataclass_fields__"):
         return {name: [f"*{field}" for field in thing.__dataclass_fields__]}
     # A workspace and a reader come from a function; their constructors are not public.

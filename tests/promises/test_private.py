@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
 from tests.support import STORED, Rig, calling, prose, returning, whole, work
-from workspace_fs import file_tools
+from workspace_fs import file_tools, open_workspace
 
 SECRET = "swordfish-4242"
 
@@ -72,3 +72,8 @@ def test_a_query_is_text_and_never_a_pattern():
     messages = rig.run()
     assert "! (a+)+$" in rig.ask("recall_search", history=messages, query="(a+)+$")
     assert "1 to 500 characters" in rig.ask("recall_search", history=messages, query="a" * 100_000)
+
+
+def test_a_threads_view_is_refused_since_it_would_not_keep_users_apart():
+    with pytest.raises(ValueError, match="thread_id in each run's config"):
+        Rig(workspace=open_workspace("memory://").for_thread("alice"))

@@ -89,8 +89,8 @@ def test_without_a_thread_the_cache_opens_only_by_exact_path(workspace, tools):
             assert "exact path" in fails(tools, name, path=folder, **args)
 
 
-def test_project_files_are_common_unless_per_thread(workspace, tools):
-    private = file_tools(workspace, per_thread=True)
+def test_project_files_are_common_unless_private(workspace, tools):
+    private = file_tools(workspace, private_files=True)
     succeeds(tools, "write_file", "a", path="common", content="x")
     succeeds(private, "write_file", "a", path="own", content="x")
     succeeds(tools, "read_file", "b", path="common")
@@ -101,7 +101,7 @@ def test_project_files_are_common_unless_per_thread(workspace, tools):
 
 @pytest.mark.parametrize(("thread", "private_files"), [("a", False), ("a", True), (None, True)])
 def test_a_view_whose_privacy_would_be_ignored_is_refused(memory, thread, private_files):
-    with pytest.raises(ValueError, match=r"thread_id.*per_thread=True"):
+    with pytest.raises(ValueError, match=r"thread_id.*private_files=True"):
         file_tools(memory.for_thread(thread, private_files=private_files))
 
 

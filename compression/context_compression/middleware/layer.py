@@ -26,7 +26,8 @@ from context_compression.middleware.models import ASSUMED_WINDOW
 from context_compression.middleware.recall import Recall, RecallTool
 from context_compression.middleware.steps import Steps, Wait, arun, run
 from context_compression.middleware.summarizer import chat_model
-from workspace_fs import Workspace, open_workspace
+from workspace_fs import Workspace
+from workspace_fs.workspace import open_whole
 
 WorkspaceLike = str | os.PathLike[str] | Workspace
 DEFAULT_WORKSPACE = "./.agent-workspace"
@@ -44,7 +45,7 @@ class Layer(AgentMiddleware[AgentState[Any], Any, Any]):
     def __init__(self, workspace: WorkspaceLike = DEFAULT_WORKSPACE, **options: Any) -> None:
         """`workspace` is a folder, a URL or a `Workspace`; `options` are the fields of `CompressionConfig`."""
         self.config = CompressionConfig(**options)
-        self.workspace = open_workspace(workspace)
+        self.workspace = open_whole(workspace)
         self._summary_model = chat_model(self.config.summary_model) if "summary" in self._jobs else None
         self._caches = Caches()
         self._window = self.config.max_input_tokens or ASSUMED_WINDOW
