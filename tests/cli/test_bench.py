@@ -57,12 +57,22 @@ def test_each_run_has_its_own_thread_in_a_kept_workspace(command, tmp_path):
 
 @pytest.mark.parametrize(
     "wrong",
-    ["missing.json", "--trigger=1.5", "--trigger=soon", "--trigger=nan", "--preset=x", "--window=0"],
+    [
+        "missing.json",
+        "--trigger=1.5",
+        "--trigger=soon",
+        "--trigger=nan",
+        "--trigger=200000",
+        "--preset=x",
+        "--window=0",
+        pytest.param(f"--window={10**400}", id="vast"),
+    ],
 )
 def test_a_wrong_call_exits_with_2(command, tmp_path, wrong):
     done = command("bench", save(tmp_path, long_session(1)), wrong)
     assert done.exit_code == 2
     assert wrong.strip("-").partition("=")[0] in done.stderr
+    assert "CompressionConfig" not in done.stderr and "\\n" not in done.stderr
 
 
 def test_help_does_not_import_langchain():

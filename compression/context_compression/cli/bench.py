@@ -27,7 +27,7 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz")
 
 def bench(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Recorded sessions.")],
-    window: Annotated[int, typer.Option(min=1, help="The model's input limit, in tokens.")] = 128_000,
+    window: Annotated[int, typer.Option(min=1, max=10**9, help="The model's input limit, in tokens.")] = 128_000,
     trigger: Annotated[
         list[str] | None, typer.Option(help="A fraction of the window (0.85), or tokens. Repeat it to compare.")
     ] = None,

@@ -21,6 +21,7 @@ from context_compression.replay.labels import counted, printable
 from context_compression.replay.metrics import Outcome
 from context_compression.replay.models import RequestCallback
 from context_compression.replay.results import Run
+from context_compression.sessions.causes import cause_of
 from context_compression.sessions.transcripts import Transcript, TranscriptError, read_transcripts
 from workspace_fs import WorkspaceError, open_workspace
 
@@ -33,7 +34,10 @@ class Bench:
         self._window = window
         self._settings = [{**options, "record": "all"} for options in settings]
         for options in self._settings:
-            compression_middleware(self._workspace, max_input_tokens=window, **options)  # checks them
+            try:
+                compression_middleware(self._workspace, max_input_tokens=window, **options)  # checks them
+            except ValueError as error:
+                raise ValueError(cause_of(error)) from error
         self.counter = load_counter(wait=ENCODING_WAIT_SECONDS)
         self.outcomes: list[list[Outcome]] = [[] for _ in settings]
         """For each setting, for each session."""

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from langchain_core.messages import AIMessage, BaseMessage
-from pydantic import ValidationError
 
 from context_compression.core.text import one_line
+from context_compression.sessions.causes import cause_of
 from context_compression.sessions.transcripts.documents import read_documents
 from context_compression.sessions.transcripts.finder import HARNESSES, find_sessions, format_of
 from context_compression.sessions.transcripts.repair import repair
@@ -44,14 +44,7 @@ def _messages(recording: Recording, session: str) -> list[BaseMessage]:
         return repair(format_of(recording).read(recording), recording.warnings)
     except (ValueError, TranscriptError) as error:
         record = f"record {recording.position}: " if recording.position else ""
-        raise TranscriptError(f"{session}{record}{one_line(_cause(error), _CAUSE_CHARS)}") from error
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-    return str(error)
+        raise TranscriptError(f"{session}{record}{one_line(cause_of(error), _CAUSE_CHARS)}") from error
 
 
 def _names(path: Path, recordings: list[Recording]) -> list[str]:
