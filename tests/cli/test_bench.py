@@ -21,9 +21,20 @@ def test_a_long_session_fits_and_is_rebuilt(command, tmp_path):
     assert (total["completed"], total["history_exact"], total["task_kept"]) == (1, 1, 1)
     assert (total["rejected_requests"], total["broken_pairs"]) == (0, 0)
     assert max(session["tokens"]) <= 8000 < max(session["uncompressed_tokens"])
-    calls = {edit["layer"]: edit["call"] for edit in session["edits"]}
+    calls = {edit["layer"]: edit["step"] - 1 for edit in session["edits"]}
     assert calls["offload"] == 3
     assert session["tokens"][calls["summary"]] < session["tokens"][calls["summary"] - 1]
+
+
+def test_json_names_threads_steps_and_edits_as_sessions_does(command, tmp_path):
+    kept = "--workspace", tmp_path / "kept", "--json"
+    (session,) = json.loads(command("bench", save(tmp_path, long_session(3)), "--window", 8000, *kept).stdout)[
+        "sessions"
+    ]
+    shown = json.loads(command("sessions", "show", "latest", *kept).stdout)
+    edits = [{"step": turn["step"], **edit} for turn in shown["timeline"] for edit in turn["edits"]]
+    assert edits and session["edits"] == edits
+    assert session["thread"] == shown["thread"]
 
 
 def test_names_stay_text_in_every_output(command, tmp_path):

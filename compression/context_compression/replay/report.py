@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from context_compression.replay.metrics import Outcome, metrics
-from context_compression.replay.results import Prices
+from context_compression.replay.results import Prices, edit_fields
 
 
 def session_report(outcome: Outcome, prices: Prices) -> dict[str, Any]:
     run = outcome.run
     return {
         "name": outcome.name,
-        "thread_id": run.thread_id,
+        "thread": run.thread_id,
         "error": run.error,
         "warnings": list(outcome.warnings),
         "metrics": metrics([outcome], prices),
         "tokens": [call.tokens for call in run.calls],
         "cached_tokens": [call.cached_tokens for call in run.calls],
         "uncompressed_tokens": [call.tokens for call in outcome.baseline.calls],
-        "edits": [{**edit.event, "call": edit.call} for edit in run.edits],
+        "edits": [{"step": edit.call + 1, **edit_fields(edit.event)} for edit in run.edits],
     }
 
 

@@ -12,6 +12,11 @@ LAYERS = {
 }
 
 
+def edit_fields(event: dict[str, Any]) -> dict[str, Any]:
+    """The part of a compression event that reports hold. The rest differs by layer, and may change."""
+    return {key: event[key] for key in ("layer", "tokens_before", "tokens_after", "paths")}
+
+
 @dataclass(frozen=True)
 class Prices:
     """Prices of a token, as multiples of an uncached input token."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from context_compression.errors import ArchiveError
+from context_compression.replay.results import edit_fields
 from context_compression.sessions.anatomy import cached_tokens, composition
 from context_compression.sessions.log import SessionLog, Step
 from context_compression.sessions.reader import Session
@@ -12,7 +13,6 @@ from context_compression.viewer.requests import ROOT, RequestTree
 from context_compression.viewer.stored import stored_files
 
 _STEP_FIELDS = ("number", "time", "model", "window", "tokens", "uncompressed", "exact", "error")
-_EDIT_FIELDS = ("layer", "tokens_before", "tokens_after", "paths")
 
 
 def session_data(session: Session) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def _step(session: Session, tree: RequestTree, step: Step) -> dict[str, Any]:
     reply = session.log.nodes.get(step.reply or "")
     data = {
         **{name: getattr(step, name) for name in _STEP_FIELDS},
-        "edits": [{name: edit.get(name) for name in _EDIT_FIELDS} for edit in step.edits],
+        "edits": list(map(edit_fields, step.edits)),
         "kinds": {"unknown": step.tokens},
         "prompt": [],
         "link": ROOT,

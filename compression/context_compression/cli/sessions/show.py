@@ -10,7 +10,7 @@ from context_compression.cli.output import WRONG_CALL, say, stop
 from context_compression.cli.sessions import common
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, SessionId, WorkspaceOption
 from context_compression.replay.labels import counted, printable
-from context_compression.replay.results import Call, Curve, Edit, Prices, Share, SummaryCall
+from context_compression.replay.results import Call, Curve, Edit, Prices, Share, SummaryCall, edit_fields
 from context_compression.sessions.log import Step
 from context_compression.sessions.overview import overview, timestamp
 
@@ -85,9 +85,7 @@ def _turn(session: "Session", step: Step, cached: int, prices: Prices) -> dict[s
         "calls": [call["tool"] for call in reply.calls] if reply else [],
         "error": step.error,
         "faults": [fault["error"] for fault in log.faults if fault["step"] == step.number],
-        "edits": [
-            {key: edit[key] for key in ("layer", "tokens_before", "tokens_after", "paths")} for edit in step.edits
-        ],
+        "edits": list(map(edit_fields, step.edits)),
     }
 
 
