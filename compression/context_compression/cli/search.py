@@ -1,20 +1,18 @@
 """`context-compression search`: ranked search over every thread of a workspace."""
 
-import re
 from dataclasses import asdict
-from datetime import datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated, Any, cast
 
 import typer
 
+from context_compression.cli import ages
 from context_compression.cli.output import WRONG_CALL, say, stop, stop_on
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption, opened, print_json
 from workspace_fs import Hit, Workspace, WorkspaceError, open_workspace
 from workspace_fs.search.query import Action, Moment, Query
 
-_AGO = re.compile(r"(\d{1,6})([smhd])")
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-_TIME_HELP = "An ISO date or time, or an age such as 10m, 2h or 3d."
+_TIME_HELP = f"An ISO date or time, or an age such as {ages.EXAMPLES}."
 
 
 def _option(help: str) -> Any:
@@ -62,8 +60,8 @@ def search(
 def _moment(option: str, text: str | None) -> Moment | None:
     if text is None:
         return None
-    if ago := _AGO.fullmatch(text):
-        return timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+    if (then := ages.time_ago(text)) is not None:
+        return datetime.fromtimestamp(then, UTC)
     try:
         return datetime.fromisoformat(text)
     except ValueError:

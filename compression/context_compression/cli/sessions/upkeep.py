@@ -1,13 +1,12 @@
 """`sessions verify` and `sessions prune`."""
 
-import re
 import sys
-import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from context_compression.cli import ages
 from context_compression.cli.output import FAILURE, WRONG_CALL, say, stop, warn
 from context_compression.cli.sessions import common
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption
@@ -16,8 +15,6 @@ from context_compression.sessions.overview import timestamp
 
 if TYPE_CHECKING:
     from context_compression.sessions.retention import Plan
-
-_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
 def verify(workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption = False) -> None:
@@ -58,7 +55,7 @@ def prune(
     """
     if older_than is None and thread is None:
         stop("say what to delete, with --older-than, --thread or both", WRONG_CALL)
-    before = None if older_than is None else time.time() - _seconds(older_than)
+    before = None if older_than is None else _cutoff(older_than)
     from context_compression.sessions.retention import plan_prune
 
     with common.opened(workspace) as store:
@@ -78,11 +75,10 @@ def prune(
         say(f"Deleted {_totals(plan)}." if yes else "Nothing was deleted. Add --yes to delete.")
 
 
-def _seconds(age: str) -> float:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhdw])", age.strip())
-    if not match:
-        stop(f"--older-than takes a number and a unit, such as 90m, 12h, 30d or 2w, not {age!r}", WRONG_CALL)
-    return float(match[1]) * _SECONDS[match[2]]
+def _cutoff(age: str) -> float:
+    if (then := ages.time_ago(age)) is None:
+        stop(f"--older-than takes a number and a unit, such as {ages.EXAMPLES}, not {age!r}", WRONG_CALL)
+    return then
 
 
 def _confirmed() -> bool:
