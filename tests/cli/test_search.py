@@ -15,3 +15,7 @@ def search(command, tmp_path):
 def test_an_age_is_written_as_for_prune(search, age):
     assert json.loads(search("build", "--since", age, "--json").stdout)
     assert json.loads(search("build", "--until", age, "--json").stdout) == []
+
+
+def test_a_thread_id_cannot_start_a_line(search):
+    assert r"thread one\ntwo, step" in search("build").stdout

@@ -9,6 +9,7 @@ import typer
 from context_compression.cli import ages
 from context_compression.cli.output import WRONG_CALL, say, stop, stop_on
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, WorkspaceOption, opened, print_json
+from context_compression.replay.labels import printable
 from workspace_fs import Hit, Workspace, WorkspaceError, open_workspace
 from workspace_fs.search.query import Action, Moment, Query
 
@@ -87,7 +88,7 @@ def _show(hit: Hit) -> None:
     from workspace_fs.search.excerpts import origin
 
     whose = f"thread {hit.thread}" if hit.thread else hit.session and f"session {hit.session}"
-    say(", ".join(filter(None, (f"{hit.time.astimezone():%Y-%m-%d %H:%M}", whose, origin(hit)))), "bold")
+    say(printable(", ".join(filter(None, (f"{hit.time.astimezone():%Y-%m-%d %H:%M}", whose, origin(hit))))), "bold")
     if hit.path:
         say(f"{hit.path} offset={hit.offset} start_char={hit.start_char}", "dim")
         say("".join(f"    {line}\n" for line in hit.text.strip().splitlines()))
