@@ -183,6 +183,8 @@ def test_a_wrong_call_gets_one_line(sessions, rig, arguments):
 def test_an_empty_workspace(sessions, tmp_path):
     assert data(sessions("list", "--json")) == []
     assert [sessions(*arguments).exit_code for arguments in (["show", "latest"], ["verify"])] == [2, 2]
+    pruned = sessions("prune", "--older-than", "30d", "--yes")
+    assert pruned.exit_code == 0 and f"{tmp_path} holds nothing" in pruned.stderr
     assert list(tmp_path.iterdir()) == []
 
 

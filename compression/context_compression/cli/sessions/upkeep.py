@@ -60,6 +60,8 @@ def prune(
 
     with common.opened(workspace) as store:
         plan = plan_prune(store, before=before, thread=thread)
+        if not plan.files and not store.areas():
+            warn(f"{store.location} holds nothing. Name another place with --workspace.")
         if not as_json:
             _print(plan)
         if plan.files and not yes and not as_json and _confirmed():
