@@ -145,6 +145,18 @@ def test_a_pruned_state_carried_to_another_thread_has_lost_nothing(steps, record
     assert exactly(session.history(partial=True)) == exactly(rig.history(state)[:known])
 
 
+@pytest.mark.parametrize("prune_state", [False, True])
+def test_edits_do_not_follow_a_summary_to_another_thread(prune_state):
+    options = {"record": "all", "prune_state": prune_state}
+    old = Rig([*work(8), *work(1, tokens=9_000, say=1_500)], window=8_000, **options)
+    state, session = old.run(thread="old"), session_of(old)
+    cut = session.cut(session.log.steps[-1])
+    assert cut.summary and cut.edits
+    new = Rig(workspace=old.workspace, window=64_000, **options)
+    new.run([*state, HumanMessage("Again.")], "new")
+    assert requests_of(session_of(new)) == list(map(exactly, new.model.requests))
+
+
 def test_a_log_that_lost_its_opening_is_not_taken_for_a_carried_state():
     rig = busy(prune_state=True)
     rig.run(thread="t")

@@ -172,7 +172,10 @@ class Session:
 
     def _stored_cut(self, path: str | None) -> Cut:
         if path is not None and path not in self._cuts:
-            self._cuts[path] = read_cut(holder_of(self.workspace, path), path)
+            holder = holder_of(self.workspace, path)
+            cut = read_cut(holder, path)
+            # The middleware opens no file of another thread, so it had only what the state held.
+            self._cuts[path] = cut if holder is self.workspace else _summary_alone(cut)
         return self._cuts[path]
 
     def _suits(self, cut: Cut, step: Step) -> bool:
@@ -219,5 +222,5 @@ class Session:
 
 
 def _summary_alone(cut: Cut) -> Cut:
-    """What a pruned state keeps of a cut, when the conversation forks before the cut's edits."""
+    """What a pruned state keeps of a cut, when the conversation forks before the cut's edits or changes thread."""
     return cut.model_copy(update={"edits": {}, "ledger": cut.ledger if cut.ledger.at is None else Ledger()})
