@@ -44,7 +44,8 @@ def bench(
 ) -> None:
     """Replay recorded sessions and measure tokens, cost and retention.
 
-    Reads OpenAI or LangChain messages, as JSON or JSON Lines, gzipped or not. No model is called.
+    Reads OpenAI, Anthropic and LangChain messages, and the logs of Claude Code, Codex and other agents.
+    No model is called.
     """
     files = find_files(paths)
     settings = _settings(trigger, preset, sweep)
