@@ -2,9 +2,11 @@
 
 import shutil
 
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from playwright.sync_api import expect
 
+from context_compression.memory import chat_memory
 from context_compression.viewer import stored
 from tests.support import Rig, call, calling, prose, returning, text, whole
 from tests.viewer.runs import BURIED, EARLY, first_step, long_run
@@ -142,3 +144,15 @@ def test_a_damaged_workspace_still_opens(visit, tmp_path):
     page.locator("#compressions button").first.click()
     page.locator(".after").get_by_role("button", name="Open").click()
     expect(page.get_by_role("dialog")).to_contain_text("is missing from")
+
+
+def test_a_chat_shows_what_its_window_dropped_and_what_came_back(visit):
+    rig, messages = Rig(), []
+    memory = chat_memory(rig.workspace, turns=1, retrieve_tokens=300, record="all")
+    agent = create_agent(rig.model, [], middleware=memory)
+    for words in ("My heron is called Ambrose.", "It rains.", "It snows.", "What is my heron called?"):
+        messages = agent.invoke({"messages": [*messages, ("user", words)]})["messages"]
+    page = visit(rig)
+    expect_step(page, 4)
+    expect(page.locator(".change", has_text="Nothing is sent").locator(".before")).to_contain_text("It snows.")
+    expect(page.locator(".change", has_text="Ambrose").locator(".after .badge")).to_have_text("recalled")

@@ -28,13 +28,16 @@ function previewOf(item) {
   return part ? oneLine(texts[part[1]].slice(0, PREVIEW_CHARS)) : "";
 }
 
+// A user's message that is shortened always names where the rest went.
+const editOf = (item) => (item.kind === "user" && !item.paths.length ? "recalled" : "shortened");
+
 // A body is built when it is first opened, since a request can hold thousands of messages.
 function messageRow(item, { open = false, badge = null } = {}) {
   const badges = [
     badge,
     state.found?.items.has(item) && "match",
     item.failed && "error",
-    item.original !== null ? "shortened" : item.offloaded && "offloaded",
+    item.original !== null ? editOf(item) : item.offloaded && "offloaded",
   ];
   const summary = html(
     "summary",
@@ -91,7 +94,7 @@ function changeRow({ before, path, after }, step, open) {
     "div",
     { class: "change" },
     html("div", { class: "before" }, old),
-    html("div", { class: "after" }, messageRow(after, { open })),
+    html("div", { class: "after" }, after ? messageRow(after, { open }) : span("soft", "Nothing is sent instead.")),
   );
 }
 

@@ -79,7 +79,11 @@ function changesAt(step) {
     else if (item.original !== null && old !== item)
       changes.push({ before: [old ?? items[item.original]], after: item });
   }
-  if (!summary) return changes;
+  // A chat's bare window puts nothing in the place of what it archives.
+  if (!summary) {
+    const dropped = gone.filter((item) => item.position);
+    return dropped.length ? [{ before: dropped, after: null }, ...changes] : changes;
+  }
   // Under another layer, only the summary's list of names has changed, which matters least.
   const isNew = step.edits.some((edit) => edit.layer === "summary");
   return changes.toSpliced(isNew ? 0 : changes.length, 0, { before: gone, after: summary });
