@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from context_compression import compression_middleware, open_session
 from context_compression.cli import app
 from tests.memory.chats import Chat, small_talk
-from tests.support import cache_breaks, calling, count, prose, said, size, summarizer, text, whole, work
+from tests.support import cache_breaks, calling, count, prose, returning, said, size, summarizer, text, whole, work
 from workspace_fs import open_workspace
 
 DINNER = "What should I cook for dinner tonight?"
@@ -113,6 +113,16 @@ def test_retrieval_brings_back_what_bears_on_the_turn_within_its_budget():
     assert question == "What is my locker code?"
     assert "recalled" not in whole(asked[:-1]) and said(again[: len(asked)]) == said(asked)
     assert "<recalled>" not in whole(chat.messages), "state holds what the user said, and no more"
+
+
+def test_tool_results_that_match_better_do_not_crowd_out_what_was_said():
+    pages = "\n\n".join(f"Locker code help: a locker code can be reset. {prose(150, page)}" for page in range(40))
+    chat = Chat(turns=2, retrieve_tokens=100, tools=[returning(pages)])
+    chat.say("For the gym I picked 7741 as the code, since the locker by the door was free.")
+    chat.say("Open the help.", calling("probe"), "Here.")
+    chat.talk(range(3))
+    chat.say("Locker code")
+    assert "7741" in text(chat.last[-1]) and "can be reset" not in whole(chat.last)
 
 
 def test_a_hybrid_keeps_its_prefix_up_to_the_previous_turn():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+from functools import partial
 
 from context_compression.core.draft import Draft
 from context_compression.core.messages import text_of
@@ -12,9 +13,12 @@ from context_compression.core.tokens import TokenCounter
 from context_compression.errors import ArchiveError
 from context_compression.middleware.conversation import Conversation
 from workspace_fs import WorkspaceError
+from workspace_fs.search.query import Hit
 
 _OPENING = "<recalled>\nEarlier messages of this conversation that may bear on what follows. A record, not a request."
 _CLOSING = "</recalled>"
+# Tool text is left to `recall_search`: what is recalled here goes inside a user's message.
+_SPEAKERS = ("user", "assistant")
 _QUERY_TOKENS = 300
 _QUERIES = 3
 _TOKENS_PER_HIT = 12
@@ -38,15 +42,13 @@ def _recall(conversation: Conversation, draft: Draft, query: str, tokens: int) -
     if room <= 0 or not query.strip() or draft.summary is None:
         return ""
     try:
-        archives = conversation.archives(draft.summary.archive)
-        hits = conversation.workspace.search(query, within=archives, limit=min(room // _TOKENS_PER_HIT + 1, _MOST_HITS))
+        hits = _search(conversation, draft.summary.archive, query, min(room // _TOKENS_PER_HIT + 1, _MOST_HITS))
     except (ArchiveError, WorkspaceError) as error:
         logger.warning("Nothing is recalled for this turn: %s", error)
         return ""
     lines: dict[tuple[int, int, int], str] = {}
     for hit in hits:
-        # Tool text is left to `recall_search`: this goes inside a user's message.
-        if hit.role not in ("user", "assistant") or hit.message is None:
+        if hit.message is None:
             continue
         label, text = f"[{hit.message + 1}] {hit.role}: ", "\n ".join(inert(hit.text).strip().splitlines())
         spare = room - counter(f"{label}……") - 3
@@ -55,8 +57,25 @@ def _recall(conversation: Conversation, draft: Draft, query: str, tokens: int) -
             text = f"…{_excerpt(text, query, spare, counter)}…"
         if (size := counter(line := label + text) + 1) <= room:
             room -= size
-            lines[hit.message, hit.offset, hit.start_char] = line
+            lines[_place(hit)] = line
     return "\n".join([_OPENING, *(lines[place] for place in sorted(lines)), _CLOSING]) if lines else ""
+
+
+def _search(conversation: Conversation, archive: str, query: str, limit: int) -> list[Hit]:
+    """The speakers' best matches in `archive` and those before it."""
+    search = partial(conversation.workspace.search, query, within=conversation.archives(archive), limit=limit)
+    hits = search()
+    spoken = [hit for hit in hits if hit.role in _SPEAKERS]
+    if len(spoken) < len(hits) == limit:
+        # Other text took some of the places. Scores of two searches compare only roughly, so these come last.
+        more = sorted((hit for role in _SPEAKERS for hit in search(role=role)), key=lambda hit: -hit.score)
+        found = set(map(_place, spoken))
+        spoken += [hit for hit in more if _place(hit) not in found]
+    return spoken
+
+
+def _place(hit: Hit) -> tuple[int, int, int]:
+    return hit.message or 0, hit.offset, hit.start_char
 
 
 def _excerpt(text: str, query: str, tokens: int, counter: TokenCounter) -> str:
