@@ -21,7 +21,7 @@ def load_chat(
     """The messages of one chat in a history file, ready to pass to an agent.
 
     The ids choose among several chats. Repairs, such as a result for an unanswered call, are logged.
-    Raises `TranscriptError` if the file cannot be read, or the ids do not match exactly one chat.
+    Raises `CompressionError` if the file cannot be read, or the ids do not match exactly one chat.
     """
     try:
         chat = _choose(read_transcripts(path, require_reply=False), session_id, user_id)
