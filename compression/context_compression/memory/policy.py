@@ -52,6 +52,7 @@ class ChatCompressor(Compressor):
         if self._at_users_turn(draft):
             for index in list(draft.edits):
                 draft.recall(index, "")
+        # Not the one that `_is_due` saw: a stored summary or a shortened message may have moved it since.
         boundary = self._boundary(draft)
         if boundary > draft.first and self.summarizes:
             yield from self._summarize(draft, boundary)
