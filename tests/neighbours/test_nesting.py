@@ -40,6 +40,7 @@ def test_a_parent_and_parallel_subagents_share_a_thread_and_a_stack_and_all_summ
             assert request.count("Survey the") == request.count(f"Survey the {name}.") == 1
             assert "Map the island." not in request
         assert_complete(load_history(tmp_path, results[name]), scripts[name])
+        assert ("session_history" in results[name][0].content) == prune_state
 
 
 def test_an_agent_as_a_subgraph_behaves_as_it_does_alone(how, prune_state):
@@ -59,3 +60,15 @@ def test_an_agent_as_a_subgraph_behaves_as_it_does_alone(how, prune_state):
     assert len(nested.summary_model.requests) == len(alone.summary_model.requests)
     assert cache_breaks(nested.model.requests) == cache_breaks(alone.model.requests)
     assert all(f"Do part {turn}." in whole(nested.last) for turn in TURNS)
+
+
+def test_agents_side_by_side_in_a_graph_lose_nothing_of_each_other(how, prune_state, tmp_path, caplog):
+    scripts = {"north": long_job(1), "south": long_job(2)}
+    graph = StateGraph(MessagesState)
+    for name, script in scripts.items():
+        rig = Rig(script, window=WINDOW, workspace=tmp_path, prune_state=prune_state)
+        graph.add_node(name, rig.agent).add_edge(START, name)
+    outcome = drive(graph.compile(), "Map the island.", how)
+    assert outcome.fired.count("summary") >= 2 and outcome.messages[0].content == "Map the island."
+    assert_complete(load_history(tmp_path, outcome.messages), scripts["north"] + scripts["south"])
+    assert ("State is not pruned" in caplog.text) == prune_state

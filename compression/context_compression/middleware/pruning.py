@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage
+from langchain_core.runnables import ensure_config
 
 from context_compression.core.cut import CUT_FORMAT, Ledger
 from context_compression.core.messages import mark_of, with_mark
@@ -47,10 +48,23 @@ def _checked(mark: dict[str, Any], archive: str, name: str) -> dict[str, Any]:
     return mark
 
 
+def _is_a_subgraph() -> bool:
+    """A parent merges its nodes' messages by id, so one node's summary could overwrite another's.
+
+    An agent that a tool runs has messages of its own.
+    """
+    *parents, _ = ensure_config().get("metadata", {}).get("langgraph_checkpoint_ns", "").split("|")
+    nodes = [part.partition(":")[0] for part in parents if ":" in part]
+    return bool(nodes) and nodes[-1] != "tools"
+
+
 def prune(conversation: Conversation, state: Sequence[BaseMessage], reply: list[BaseMessage]) -> list[BaseMessage]:
     """The state update that removes what is archived. It is empty if there is nothing new, or it is not safe."""
     history, cut = conversation.history, conversation.cut
     if cut.summary is None or cut.summary.covers <= history.start:
+        return []
+    if _is_a_subgraph():
+        logger.warning("State is not pruned: the agent is a node of another graph, which could lose messages by it.")
         return []
     opening = read_opening(state)
     archived = history.between(history.start, cut.summary.covers)
