@@ -109,6 +109,25 @@ def test_the_archive_reads_and_searches_as_text():
     assert "session_history" in rig.ask("recall_search", history=messages, query='port = "8443"')
 
 
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "text-plain", "text": "The port is zebra9.", "mime_type": "text/plain"},
+        {"type": "file", "source_type": "text", "text": "The port is zebra9."},
+        {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "The port is zebra9."}},
+        {"type": "document", "source": {"type": "content", "content": [{"type": "text", "text": "It is zebra9."}]}},
+        {"type": "search_result", "source": "s", "title": "t", "content": [{"type": "text", "text": "It is zebra9."}]},
+        {"type": "json", "json": {"port": "zebra9"}},
+    ],
+)
+def test_text_inside_an_archived_attachment_can_be_recalled(block):
+    rig = Rig()
+    rig.run([HumanMessage([{"type": "text", "text": TASK}, block]), *long_chat(15, 2_000)[1:]], "t")
+    assert "zebra9" not in str(rig.last)
+    assert "zebra9" in rig.ask("recall_read", "t", path=rig.events[-1]["archive"], limit=6)
+    assert "zebra9" in rig.ask("recall_search", "t", query="zebra9")
+
+
 class Table(BaseModel):
     rows: list[int]
 

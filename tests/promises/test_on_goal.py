@@ -142,3 +142,12 @@ def test_tool_text_cannot_pass_for_a_pointer_or_a_summary(prune_state):
     restored = rig.history(rig.run(TASK))
     assert [restored[index].content for index in (0, 2, 4)] == [TASK, pointer.content, summary.content]
     assert all(TASK in whole(request) for request in rig.model.requests)
+
+
+def test_in_a_chat_of_several_people_the_summary_and_recall_say_who_spoke():
+    history = [HumanMessage(TASK, name="ann"), AIMessage("Ok."), HumanMessage("I am allergic to nuts.", name="bob")]
+    rig = Rig(window=8_000)
+    rig.run(history + [m for n in range(9) for m in (AIMessage(prose(900, n)), HumanMessage("More."))])
+    assert 'name="bob">\nI am allergic to nuts.' in text(rig.last[0])
+    assert "USER (bob): I am allergic" in whole(rig.summary_model.requests[0])
+    assert 'user "bob"' in rig.ask("recall_read", path=rig.events[-1]["archive"], limit=9)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-_TEXT_BLOCKS = ("text", "input_text", "output_text")
+_TEXT_BLOCKS = ("text", "input_text", "output_text", "text-plain")
 _TAG = "$python"
 
 
@@ -32,17 +32,37 @@ def passages(archive: Mapping[str, Any]) -> Iterator[Passage]:
         yield Passage(f"Earlier messages are in {archive['previous']}")
     for index, stored in enumerate(archive["original_messages"], archive["start"]):
         role, link = str(stored["role"]), str(stored.get("id") or "")
-        yield Passage(f"--- message {index + 1}: {role} ---")
+        speaker = f"{role} {json.dumps(name, ensure_ascii=False)}" if (name := _speaker(stored)) else role
+        yield Passage(f"--- message {index + 1}: {speaker} ---")
         if text := _text(_plain(stored["content"])):
             yield Passage(text, index, role, link)
         for position, call in enumerate(_plain([*stored.get("tool_calls", []), *stored.get("invalid_tool_calls", [])])):
             yield Passage(_call_text(call), index, role, call_link(link, position))
 
 
+def _speaker(stored: Mapping[str, Any]) -> Any:
+    return None if stored["role"] == "tool" else _plain(stored.get("name"))
+
+
 def _text(content: Any) -> str:
-    blocks = content if isinstance(content, list) else [content]
-    texts = (b.get("text") if isinstance(b, dict) and b.get("type") in _TEXT_BLOCKS else b for b in blocks)
-    return "\n".join(text for text in texts if isinstance(text, str))
+    """What a message says, with its attachments and structured results where they are text."""
+    match content:
+        case str():
+            return content
+        case list():
+            return "\n".join(filter(None, map(_text, content)))
+        case {"type": kind, "text": str(text)} if kind in _TEXT_BLOCKS:
+            return text
+        case {"type": "document" | "file", "source": {"type": "text", "data": str(text)}}:
+            return text
+        case {"type": "file", "source_type": "text", "text": str(text)}:
+            return text
+        case {"type": "search_result", "content": inner} | {"type": "document", "source": {"content": inner}}:
+            return _text(inner)
+        case {"json": value}:
+            return _argument_text(value)
+        case _:
+            return ""
 
 
 def _call_text(call: Mapping[str, Any]) -> str:

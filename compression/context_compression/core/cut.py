@@ -43,6 +43,8 @@ class Said(_Record):
     rules: tuple[str, ...] = ()
     """Its sentences that set a standing rule or state a fact about the user."""
     cut: bool = False
+    name: str = ""
+    """Who said it, in a chat of several people."""
 
 
 class Notes(_Record):

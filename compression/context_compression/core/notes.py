@@ -78,7 +78,8 @@ def _transcript(messages: Sequence[BaseMessage], tokens: int, counter: TokenCoun
 
 def _lines(message: BaseMessage) -> list[tuple[str, str, bool]]:
     role, text = role_of(message), text_of(message)
-    said = [(role.upper(), text, role == "tool")] if text else []
+    name = f" ({one_line(message.name, 30)})" if message.name and role != "tool" else ""
+    said = [(role.upper() + name, text, role == "tool")] if text else []
     return said + [(f"CALL {one_line(call.name, 60)}", as_json(call.args), True) for call in calls_of(message)]
 
 

@@ -10,7 +10,7 @@ from context_compression.core.calls import file_use
 from context_compression.core.cut import FileAction, Notes, Said, Summary
 from context_compression.core.draft import Draft
 from context_compression.core.ledger import ledger_tokens
-from context_compression.core.messages import digest, role_of, text_of
+from context_compression.core.messages import as_json, digest, role_of, text_of
 from context_compression.core.notes import fit_notes, render_notes
 from context_compression.core.preview import preview
 from context_compression.core.text import inert, one_line
@@ -178,7 +178,8 @@ def _render_words(said: tuple[Said, ...], count: int) -> list[str]:
     lines = ["What the user has said, word for word. It all still applies, unless they have changed it since."]
     for item in said:
         tag = "user" if item.role == "user" else "system"
-        lines.append(f"<{tag} n={item.number}{' shortened' if item.cut else ''}>\n{item.text}\n</{tag}>")
+        name = f" name={inert(as_json(item.name))}" if item.name else ""
+        lines.append(f"<{tag} n={item.number}{name}{' shortened' if item.cut else ''}>\n{item.text}\n</{tag}>")
     if count > len(said):
         lines.append(f"{count - len(said):,} more of the user's messages are only in the archive.")
     return ["\n".join(lines)]

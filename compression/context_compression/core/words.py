@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from context_compression.core.cut import Said
 from context_compression.core.messages import other_blocks, role_of, text_of
 from context_compression.core.pointers import head_and_tail
-from context_compression.core.text import inert
+from context_compression.core.text import inert, one_line
 from context_compression.core.tokens import TokenCounter
 
 FRAME_TOKENS = 12
@@ -19,6 +19,7 @@ _SHORT = 200
 """A message this short is kept whole or not at all."""
 _SMALLEST_CUT = 70
 _NEWEST = 3
+_NAME_CHARS = 30
 _RULES_SHARE = 0.25
 _RULE_CHARS = 300
 _SCANNED_CHARS = 200_000
@@ -42,6 +43,7 @@ def hear(message: BaseMessage, number: int, archive: str, counter: TokenCounter)
     return Said(
         number=number,
         role=role_of(message),
+        name=one_line(message.name or "", _NAME_CHARS),
         text=text,
         tokens=counter(text),
         archive=archive,
@@ -125,8 +127,8 @@ def _cut(item: Said, tokens: int, counter: TokenCounter, rule_tokens: int = 0) -
 
 def _drop(said: list[Said], tokens: int, counter: TokenCounter) -> list[Said]:
     """Keep rules first, then the newest messages, then work inwards from both ends of the conversation."""
-    last_of_text = {item.text: item for item in said}
-    unique = [item for item in said if last_of_text[item.text] is item]
+    last_of_text = {(item.name, item.text): item for item in said}
+    unique = [item for item in said if last_of_text[item.name, item.text] is item]
     count = len(unique)
 
     def claim(position: int) -> tuple[int, int]:
