@@ -151,16 +151,17 @@ def test_odd_text_is_counted_stored_and_read_back(odd, tmp_path):
     assert text(rig.model.requests[1][-1]).encode(), "the preview can be sent"
 
 
-def test_the_system_prompt_schemas_and_reply_are_inside_the_budget():
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_the_system_prompt_schemas_and_reply_are_inside_the_budget(wrapped):
     class Limited(Provider):
         max_tokens: int = 4_000
 
     tools = [returning("", f"tool_{n}") for n in range(30)]
     for each in tools:
         each.description = prose(150)
-    rig = Rig(model=Limited(work(40), window=20_000), system_prompt=prose(5_000), tools=tools)
-    rig.run()
-    assert 14_000 < max(rig.model.sizes) <= 16_000
+    model = Limited(work(40), window=20_000)
+    Rig(model=model.with_config(tags=["main"]) if wrapped else model, system_prompt=prose(5_000), tools=tools).run()
+    assert 14_000 < max(model.sizes) <= 16_000
 
 
 def test_a_prompt_past_the_trigger_does_not_make_every_call_a_summary():

@@ -22,8 +22,14 @@ _MODELS_KEPT = 256
 logger = logging.getLogger("context_compression")
 
 
+def _fields(model: Any) -> dict[str, Any]:
+    """A model's settings, also behind `with_config` and the like."""
+    fields: dict[str, Any] = getattr(model, "__dict__", {})
+    return _fields(fields["bound"]) if "bound" in fields else fields
+
+
 def model_name(model: Any) -> str:
-    fields = getattr(model, "__dict__", {})
+    fields = _fields(model)
     return str(fields.get("model_name") or fields.get("model") or fields.get("model_id") or type(model).__name__)
 
 
@@ -34,7 +40,9 @@ def profile_window(model: Any) -> int | None:
 
 def reply_setting(request: ModelRequest[Any]) -> int | None:
     """The longest reply asked for. Many servers count it against the window."""
-    values = (source.get(name) for source in (request.model_settings, vars(request.model)) for name in _REPLY_SETTINGS)
+    values = (
+        source.get(name) for source in (request.model_settings, _fields(request.model)) for name in _REPLY_SETTINGS
+    )
     return next((value for value in values if isinstance(value, int) and value > 0), None)
 
 
@@ -70,7 +78,7 @@ class Windows:
 
     @staticmethod
     def key(model: Any) -> tuple[Any, ...]:
-        fields = getattr(model, "__dict__", {})
+        fields = _fields(model)
         address = str(fields.get("openai_api_base") or fields.get("base_url"))
         return type(model), model_name(model), address, profile_window(model)
 
