@@ -3,7 +3,11 @@ import os
 import shutil
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
+from langchain.agents import create_agent
+from langchain.tools import ToolRuntime
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.tools import tool
+from langgraph.types import Command
 from typer.testing import CliRunner
 
 from context_compression import compression_middleware, open_session
@@ -243,3 +247,31 @@ def test_a_chat_is_inspected_like_any_session(tmp_path):
     sessions("verify")
     sessions("view", "latest", "--out", str(tmp_path / "chat.html"))
     assert "in place of messages" not in (tmp_path / "chat.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("later", ["wider", "summarising", "the stack"])
+def test_a_window_does_not_outlive_its_options(later):
+    chat = Chat(turns=2)
+    chat.talk(range(5))
+    first = small_talk(0)[0]
+    assert first not in whole(chat.last)
+    chat.options |= {"turns": 50} if later == "wider" else {"summary_model": summarizer()}
+    chat.restart()
+    if later == "the stack":
+        chat.agent = create_agent(chat.model, middleware=compression_middleware(chat.workspace))
+    for turn in range(5, 9):
+        chat.talk([turn])
+        assert first in whole(chat.last)
+    assert [message.content for message in chat.history(chat.messages)] == script_of(range(9))
+
+
+def test_an_image_that_a_tool_sends_as_the_user_starts_no_turn():
+    @tool
+    def look(runtime: ToolRuntime):
+        """Take a screenshot."""
+        image = HumanMessage([{"type": "image", "base64": "AAAA", "mime_type": "image/png"}])
+        return Command(update={"messages": [ToolMessage("Taken.", tool_call_id=runtime.tool_call_id), image]})
+
+    chat = Chat(turns=2, tools=[look])
+    chat.say(DINNER, *(calling("look") for _ in range(4)))
+    assert len(chat.model.requests) == 5 and all(DINNER in whole(request) for request in chat.model.requests)

@@ -68,10 +68,10 @@ class Draft:
 
     def recent_from(self, tokens: int) -> int:
         """Where the rounds that fit in `tokens` begin. The newest is always among them."""
-        start = self.history.end
+        start, newest = self.history.end, self.history.newest_round()
         for span in reversed(self.rounds()):
             tokens -= sum(map(self.size, span))
-            if tokens < 0 and span.stop < self.history.end:
+            if tokens < 0 and span.start < newest.start:
                 break
             start = span.start
         return start

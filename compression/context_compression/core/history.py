@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from context_compression.core.messages import Call, calls_of, count_message, fingerprint
 from context_compression.core.tokens import TokenCounter
 
 _ALSO_HASHED = ("tool_call_id", "invalid_tool_calls", "role")
+
+IsMoot = Callable[[int, BaseMessage], bool]
+"""Whether a new version of the message at some index may be ignored."""
 
 
 class Entry:
@@ -92,29 +95,30 @@ class History:
         self.start, self._seed = start, seed
         return on_path
 
-    def follow(self, messages: list[BaseMessage], watched_from: int) -> int:
-        """Become `messages`. Returns the index of the first one that is new or different."""
+    def follow(self, messages: list[BaseMessage], watched_from: int, is_moot: IsMoot) -> int:
+        """Become `messages`, but for moot changes. Returns the index of the first that is new or different."""
         kept = len(self._messages)
         # Lists compare by identity first, so the usual case touches no old message.
         extended = 0 < kept <= len(messages) and messages[kept - 1] is self._messages[-1]
         watched = self._entries[max(watched_from - self.start, 0) :]
         if not (extended and messages[:kept] == self._messages and not any(map(Entry.was_mutated, watched))):
-            kept = self._adopt_equal_opening(messages)
+            kept = self._adopt_equal_opening(messages, is_moot)
         for message in messages[kept:]:
             self.append(message)
         return self.start + kept
 
-    def _adopt_equal_opening(self, messages: list[BaseMessage]) -> int:
+    def _adopt_equal_opening(self, messages: list[BaseMessage], is_moot: IsMoot) -> int:
         self.reloads += 1
         kept = 0
         for entry, message in zip(self._entries, messages, strict=False):
-            if not entry.says_the_same_as(message):
+            if entry.says_the_same_as(message):
+                entry.hold(message)
+            elif message.id != entry.message.id or entry.was_mutated() or not is_moot(self.start + kept, message):
                 break
-            entry.hold(message)
             kept += 1
         self.counted -= sum(entry.tokens or 0 for entry in self._entries[kept:])
         del self._entries[kept:]
-        self._messages = messages[:kept]
+        self._messages = [entry.message for entry in self._entries]
         return kept
 
     def rounds(self, start: int) -> Iterator[range]:
@@ -130,6 +134,16 @@ class History:
         while index > self.start and isinstance(self[index], ToolMessage):
             index -= 1
         return index
+
+    def newest_round(self) -> range:
+        """The last round, or the one whose results only user messages have followed: they are still unread."""
+        index = self.end - 1
+        while index > self.start and not isinstance(self[index], AIMessage | ToolMessage):
+            index -= 1
+        if index < self.start:
+            return range(self.end, self.end)
+        last = index if isinstance(self[index], ToolMessage) else self.end - 1
+        return range(self.round_start(last), last + 1)
 
     def pair(self, span: range) -> list[tuple[Call, int | None]]:
         """A round's calls, each with the index of its result. Ids may repeat, even within a round."""

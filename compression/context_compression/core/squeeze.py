@@ -16,7 +16,8 @@ _KEPT_OF_OVERSIZED = 0.4
 
 def share_among_results(draft: Draft, tokens: int) -> None:
     """Bring the newest round's results down to `tokens` together, largest first."""
-    results = _results(draft, draft.rounds()[-1:])
+    newest = draft.history.newest_round()
+    results = _results(draft, [newest] if newest and newest.start >= draft.first else [])
     aim = draft.tokens - sum(map(draft.size, results)) + tokens
     _shorten_results(draft, results, aim, min(draft.config.preview_tokens, tokens // (2 * len(results) or 1)))
 

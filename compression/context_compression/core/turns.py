@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from context_compression.core.draft import Draft
-from context_compression.core.messages import role_of
+from context_compression.core.messages import other_blocks, role_of
 
 _ANSWERS = ("assistant", "tool", "function")
 
@@ -34,6 +34,11 @@ def _answers(draft: Draft, index: int) -> bool:
     return role_of(draft.history[index]) in _ANSWERS
 
 
+def _is_from_a_tool(draft: Draft, index: int) -> bool:
+    """Where a provider takes no image in a result, tools send it in a user message straight after."""
+    return role_of(draft.history[index - 1]) == "tool" and bool(other_blocks(draft.history[index]))
+
+
 def window_start(draft: Draft, limits: TurnLimits) -> int:
     """Where the latest whole turns within `limits` begin. The newest is always among them."""
     history = draft.history
@@ -43,7 +48,7 @@ def window_start(draft: Draft, limits: TurnLimits) -> int:
         tokens += min(draft.size(index), history.tokens(index))
         # A system message that comes with the user's belongs to the same turn.
         asked = role_of(history[index]) == "user" or (asked and not _answers(draft, index))
-        if index > draft.first and not (asked and _answers(draft, index - 1)):
+        if index > draft.first and not (asked and _answers(draft, index - 1) and not _is_from_a_tool(draft, index)):
             continue
         turns += 1
         if start > draft.first and not limits.allow(turns, history.end - index, tokens):

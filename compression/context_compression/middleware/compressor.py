@@ -70,9 +70,12 @@ class Compressor:
 
     def fit(self, tokens: int) -> Steps[None]:
         """Give the conversation a new cut if its view, of `tokens`, calls for one."""
+        conversation = self.conversation
+        if self._has_stale_window():
+            conversation.use(conversation.base)
+            tokens = conversation.view.render()[1]
         if not self._is_due(tokens):
             return
-        conversation = self.conversation
         try:
             self._adopt_stored_cut()
             tokens = conversation.view.render()[1]
@@ -89,13 +92,20 @@ class Compressor:
             logger.warning("Nothing was cut, and the request still fits: %s", error)
             conversation.journal.log.add("fault", error=str(error))
 
+    def _has_stale_window(self) -> bool:
+        """A bare chat window sends nothing for what it hides, so it holds only under the options that made it."""
+        conversation, summary = self.conversation, self.conversation.cut.summary
+        if not (summary and summary.silent and summary.covers > conversation.history.start):
+            return False
+        return f"/{self._folder()}/" not in (conversation.stored.path or "")
+
     def _is_due(self, tokens: int) -> bool:
         if tokens > self.budget.limit:
             return True
         layers, history = self.layers, self.conversation.history
         if (layers.truncate or layers.summary) and tokens > min(self.budget.trigger, self.summary_budget.trigger):
             return True
-        newest = range(history.round_start(history.end - 1) + 1, history.end) if tokens else ()
+        newest = history.newest_round()[1:]
         return bool(layers.offload) and sum(map(history.tokens, newest)) > self._shared_by_results()
 
     def _shared_by_results(self) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -25,6 +26,8 @@ from workspace_fs import Workspace, WorkspaceError
 _MOST_CONVERSATIONS = 512
 _MOST_MESSAGES = 100_000
 _MOST_TOKENS = 20_000_000
+# A reply that we did not see may have had another prompt, so only so much is put down to its tokenizer.
+_LARGEST_GUESS = 1.5
 
 logger = logging.getLogger("context_compression")
 
@@ -47,6 +50,7 @@ class Conversation:
         self.names = NameIndex()
         self._archives: list[str] = []
         self.correction = Correction()
+        self._measured = False
         self.ceilings: dict[Any, int] = {}
 
     @property
@@ -57,12 +61,19 @@ class Conversation:
         self.stored = stored
         self.view = View(self.history, stored.cut)
 
-    def follow(self, messages: list[BaseMessage], base: StoredCut | None) -> None:
+    def follow(
+        self, messages: list[BaseMessage], base: StoredCut | None, is_rewritten: Callable[[BaseMessage], bool]
+    ) -> None:
         """Catch up with the request's messages, which may have grown, been pruned, or taken another path."""
-        history = self.history
+        history, cut = self.history, self.cut
+
+        def is_moot(index: int, message: BaseMessage) -> bool:
+            """Outer middleware has changed what is already archived, which is no reason to pay for a summary."""
+            return index < cut.first_shown and role_of(message) in ("assistant", "tool") and is_rewritten(message)
+
         moved = self._rebase(base or StoredCut(Cut()))
         known, reloads = history.end, history.reloads
-        changed = history.follow(messages, watched_from=self.cut.first_shown)
+        changed = history.follow(messages, cut.first_shown, is_moot)
         forked = moved or changed < known
         if forked:
             self.journal.rewind(changed)
@@ -169,15 +180,22 @@ class Conversation:
             return False
         return summary.covers < history.end or role_of(history[history.end - 1]) != "user"
 
-    def correct(self, tokens: int) -> None:
-        """Compare the usage that came with the last reply to our count of that request. `tokens` is this one's."""
+    def measure_correction(self, reported: int, counted: int) -> None:
+        """Compare the provider's count of a request to ours."""
+        if reported:
+            self.correction, self._measured = Correction.from_usage(reported, counted), True
+
+    def guess_correction(self, tokens: int) -> None:
+        """Until there is a measurement, go by the usage of a reply from before. `tokens` is this request's size."""
+        if self._measured:
+            return
         history = self.history
         for index in reversed(range(max(self.cut.made_at, history.start), history.end)):
             message = history[index]
             tokens -= history.tokens(index)
             if isinstance(message, AIMessage):
                 if message.usage_metadata and (reported := message.usage_metadata["input_tokens"]):
-                    self.correction = Correction.from_usage(reported, max(tokens, 0))
+                    self.correction = Correction.from_usage(reported, max(tokens, 0), _LARGEST_GUESS)
                 return
 
 

@@ -6,6 +6,7 @@ themselves would disagree. Instead each signs in as the request passes, and the 
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Awaitable, Callable
 from typing import Any, cast
@@ -35,6 +36,8 @@ DEFAULT_WORKSPACE = "./.agent-workspace"
 _SIGNED_IN = "__context_compression_layers__"
 ALREADY_FITTED = "__context_compression_done__"
 
+logger = logging.getLogger("context_compression")
+
 
 class Layer(AgentMiddleware[AgentState[Any], Any, Any]):
     _jobs: tuple[str, ...]
@@ -50,7 +53,7 @@ class Layer(AgentMiddleware[AgentState[Any], Any, Any]):
         self._caches = Caches()
         self._window = self.config.max_input_tokens or ASSUMED_WINDOW
         """The window of the latest model call, for the tool hooks, which are not told the model."""
-        self._has_inner = False
+        self._has_inner = self._warned_of_recall = False
         self._team: tuple[tuple[Layer, ...], Layers] | None = None
         self.tools = Recall(self.workspace, self._caches.conversations, lambda: self._window).tools()
 
@@ -87,12 +90,22 @@ class Layer(AgentMiddleware[AgentState[Any], Any, Any]):
         return _with_state(request, _SIGNED_IN, (*state.get(_SIGNED_IN, ()), self))
 
     def _call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Steps[Reply]:
+        self._check_recall_is_offered(request)
         team = (*cast("dict[str, Any]", request.state).get(_SIGNED_IN, ()), self)
         call = ModelCall(_with_state(request, ALREADY_FITTED, self), self._layers(team), self.workspace, self._caches)
         reply = yield from call.run(lambda fitted: Wait(lambda: handler(fitted), lambda: handler(fitted)))
         for layer in team:
             layer._window = call.window
         return reply
+
+    def _check_recall_is_offered(self, request: ModelRequest[Any]) -> None:
+        if self._warned_of_recall or not request.tools or any(isinstance(tool, RecallTool) for tool in request.tools):
+            return
+        self._warned_of_recall = True
+        logger.warning(
+            "recall_read and recall_search are not among the request's tools, so the model cannot open what leaves "
+            "its context. If a tool selector hides them, add both to its always_include."
+        )
 
     def _layers(self, team: tuple[Layer, ...]) -> Layers:
         if self._team is None or self._team[0] != team:

@@ -21,7 +21,9 @@ from context_compression.middleware.conversation import Conversation, Conversati
 from context_compression.middleware.encoding import load_counter
 from context_compression.middleware.models import SchemaCache, Windows, model_name, reply_setting
 from context_compression.middleware.pruning import base_mark, prune
+from context_compression.middleware.rewrites import Rewrites
 from context_compression.middleware.steps import Steps, Wait
+from context_compression.middleware.tool_state import messages_in
 from context_compression.sessions.cuts import cut_mark, marked_cut
 from context_compression.sessions.opening import read_opening, session_id
 from workspace_fs import Workspace
@@ -48,7 +50,9 @@ class ModelCall:
         self.thread = current_thread_id()
         area, counter = workspace.for_thread(self.thread), load_counter()
         messages = cast("list[BaseMessage]", request.messages)
-        opening = read_opening(messages)
+        self.window = caches.windows.of(request.model, layers.config.max_input_tokens)
+        rewrites = Rewrites(messages_in(request.state))
+        opening = read_opening(messages, rewrites.added_ahead(messages, counter, self.window // 4))
         mark = base_mark(opening, area)
         body = messages[opening.body if mark else opening.pinned :]
         session = str(mark["session"]) if mark and mark.get("session") else session_id(self.thread, body)
@@ -58,7 +62,8 @@ class ModelCall:
         self.conversation = conversation = known if known and usable else Conversation(area, self.thread, counter)
         conversation.journal.session = session
         unchanged = mark and mark.get("path") == conversation.base.path
-        conversation.follow(body, conversation.base if unchanged else marked_cut(mark) if mark else None)
+        base = conversation.base if unchanged else marked_cut(mark) if mark else None
+        conversation.follow(body, base, rewrites.is_rewritten)
         conversation.check_workspace()
 
         self.pinned = messages[: opening.pinned]
@@ -66,7 +71,6 @@ class ModelCall:
         self.system_tokens = sum(count_message(message, counter) for message in self.system)
         self.schemas = caches.schemas.of(request, counter)
         self.fixed = self.system_tokens + self.schemas.tokens
-        self.window = caches.windows.of(request.model, layers.config.max_input_tokens)
 
     def run(self, send: Callable[[ModelRequest[Any]], Wait]) -> Steps[Reply]:
         try:
@@ -111,7 +115,7 @@ class ModelCall:
     def _fit(self, refusal: Exception | None) -> Steps[tuple[list[BaseMessage], int]]:
         conversation, config = self.conversation, self.layers.config
         messages, tokens = conversation.view.render()
-        conversation.correct(tokens + self.fixed)
+        conversation.guess_correction(tokens + self.fixed)
         room, view = self._room(), conversation.view
         if room.budget(config).limit > 0:
             model, runtime = self.request.model, self.request.runtime
@@ -149,6 +153,8 @@ class ModelCall:
     def _finish(self, response: ModelResponse[Any], asked_at: int, tokens: int) -> Reply:
         conversation, result = self.conversation, list(response.result)
         reply = next((message for message in result if isinstance(message, AIMessage)), None)
+        if reply and reply.usage_metadata:
+            conversation.measure_correction(reply.usage_metadata["input_tokens"], tokens + self.fixed)
         newly_cut = conversation.stored.path not in (None, conversation.marked)
         if reply and newly_cut:
             result = [with_mark(m, cut_mark(conversation.stored)) if m is reply else m for m in result]

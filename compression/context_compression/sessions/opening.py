@@ -13,11 +13,12 @@ from context_compression.core.summary import archive_named_in
 from workspace_fs.paths import CACHE
 
 _MADE_UP_ID = re.compile(r"(?:lc_)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_MOST_AHEAD = 20
 
 
 class Opening(NamedTuple):
     pinned: int
-    """How many system messages lead the list. They are always sent."""
+    """How many messages lead the list and are always sent: system messages, and any put ahead of the summary."""
     summary: BaseMessage | None
     """The summary that `prune_state` left in the place of the archived messages."""
     archive: str | None
@@ -25,15 +26,23 @@ class Opening(NamedTuple):
     """Where the messages that are not archived begin."""
 
 
-def read_opening(messages: Sequence[BaseMessage]) -> Opening:
-    pinned = next((at for at, m in enumerate(messages) if role_of(m) not in ("system", "developer")), len(messages))
+def read_opening(messages: Sequence[BaseMessage], pinned: int = 0) -> Opening:
+    """`pinned` messages are known not to be part of the conversation."""
+    while pinned < len(messages) and role_of(messages[pinned]) in ("system", "developer"):
+        pinned += 1
     # The summary takes the place of the first message that has an id; any before it could not be removed.
+    # So one before it that does have an id was put there since, by the app.
+    ahead, replied = pinned, False
     for at in range(pinned, len(messages)):
         message = messages[at]
-        if isinstance(message, HumanMessage) and (archive := archive_named_in(text_of(message))):
-            return Opening(pinned, message, archive, _resume(messages, at))
+        archive = archive_named_in(text_of(message)) if isinstance(message, HumanMessage) else None
+        # After a reply, a summary without our mark is one that the user has pasted.
+        if archive and (mark_of(message) or not replied):
+            return Opening(ahead, message, archive, _resume(messages, at))
         if message.id is not None:
-            break
+            ahead, replied = at + 1, replied or role_of(message) == "assistant"
+            if ahead - pinned > _MOST_AHEAD:
+                break
     return Opening(pinned, None, None, pinned)
 
 
