@@ -2,6 +2,7 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -23,6 +24,21 @@ app.command()(bench)
 app.command()(copy)
 app.command()(search)
 app.add_typer(sessions.app, name="sessions")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version  # slow to import
+
+        typer.echo(f"context-compression {version('context-compression')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Gives the command its own options."""
 
 
 def main() -> None:
