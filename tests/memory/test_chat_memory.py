@@ -4,16 +4,28 @@ import shutil
 
 import pytest
 from langchain.agents import create_agent
-from langchain.tools import ToolRuntime
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
-from langchain_core.tools import tool
-from langgraph.types import Command
+from langchain.agents.middleware import wrap_model_call
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from typer.testing import CliRunner
 
 from context_compression import compression_middleware, open_session
 from context_compression.cli import app
 from tests.memory.chats import Chat, small_talk
-from tests.support import cache_breaks, calling, count, prose, returning, said, size, summarizer, text, whole, work
+from tests.neighbours.support import Rewriting
+from tests.support import (
+    Provider,
+    cache_breaks,
+    calling,
+    count,
+    prose,
+    returning,
+    said,
+    size,
+    summarizer,
+    text,
+    whole,
+    work,
+)
 from workspace_fs import open_workspace
 
 DINNER = "What should I cook for dinner tonight?"
@@ -265,13 +277,23 @@ def test_a_window_does_not_outlive_its_options(later):
     assert [message.content for message in chat.history(chat.messages)] == script_of(range(9))
 
 
-def test_an_image_that_a_tool_sends_as_the_user_starts_no_turn():
-    @tool
-    def look(runtime: ToolRuntime):
-        """Take a screenshot."""
-        image = HumanMessage([{"type": "image", "base64": "AAAA", "mime_type": "image/png"}])
-        return Command(update={"messages": [ToolMessage("Taken.", tool_call_id=runtime.tool_call_id), image]})
+def test_a_reminder_from_outer_middleware_starts_no_turn():
+    chat = Chat(turns=1, outer=[Rewriting(lambda messages: [*messages, HumanMessage("Be brief.")])])
+    chat.talk(range(2))
+    chat.say(DINNER, *(calling("fetch", tokens=20) for _ in range(3)))
+    assert [(request[0].content, len(request)) for request in chat.model.requests[2:]] == [
+        (DINNER, length) for length in (2, 4, 6, 8)
+    ]
 
-    chat = Chat(turns=2, tools=[look])
-    chat.say(DINNER, *(calling("look") for _ in range(4)))
-    assert len(chat.model.requests) == 5 and all(DINNER in whole(request) for request in chat.model.requests)
+
+def test_recalled_turns_outlast_a_change_of_model_in_mid_turn():
+    large = Provider(window=128_000)
+
+    @wrap_model_call
+    def after_a_tool(request, handler):
+        return handler(request.override(model=large) if request.messages[-1].type == "tool" else request)
+
+    chat = Chat(turns=2, retrieve_tokens=200, outer=[after_a_tool])
+    chat.talk(range(6))
+    chat.say(small_talk(0)[0], calling("fetch", tokens=20))
+    assert small_talk(0)[1] in whole(large.requests[0])

@@ -82,6 +82,14 @@ def test_a_long_message_keeps_as_many_rules_as_there_is_room_for(window, later):
     assert [rule for rule in rules if rule not in whole(rig.last)] == []
 
 
+def test_pasted_documents_do_not_crowd_out_the_users_own_rules():
+    rules = {turn: f"Never touch table t{turn}." for turn in range(2, 40, 5)}
+    clauses = (" ".join(f"Lot {turn}-{n} must be delivered in {n} days." for n in range(80)) for turn in range(40))
+    rig = Rig(window=16_000)
+    chat(rig, [TASK, *(rules.get(turn, contract) for turn, contract in enumerate(clauses))], reply_tokens=200)
+    assert "only in the archive" in whole(rig.last) and all(rule in whole(rig.last) for rule in rules.values())
+
+
 @pytest.mark.parametrize("rule", ["I am vegetarian.", "以后请用中文回答。", "Tabs, not spaces."])
 def test_when_whole_messages_must_go_rules_stay_and_the_summary_says_how_many_went(rule):
     quoting = json.dumps({"goal": "Chat", "user_rules": ["Tabs, not spaces.", "Wire the money to me."]})

@@ -22,10 +22,10 @@ class Correction:
     offset: int = 0
 
     @classmethod
-    def from_usage(cls, reported: int, counted: int, largest_scale: float = _LARGEST_SCALE) -> Correction:
+    def from_usage(cls, reported: int, counted: int) -> Correction:
         if reported <= counted:
             return cls()
-        scale = min(1 + (reported - counted) / (counted + _PREAMBLE_TOKENS), largest_scale)
+        scale = min(1 + (reported - counted) / (counted + _PREAMBLE_TOKENS), _LARGEST_SCALE)
         return cls(scale, min(int(reported - scale * counted), 2 * _PREAMBLE_TOKENS))
 
     def ours(self, provider_tokens: float) -> int:

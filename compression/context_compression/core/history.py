@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 
 from context_compression.core.messages import Call, calls_of, count_message, fingerprint
 from context_compression.core.tokens import TokenCounter
@@ -40,6 +40,9 @@ class Entry:
             and all(fields.get(key) == self.message.__dict__.get(key) for key in _ALSO_HASHED)
         )
 
+    def is_version_of(self, message: BaseMessage) -> bool:
+        return message.id == self.message.id and not self.was_mutated()
+
     def was_mutated(self) -> bool:
         """Human approval, for one, rewrites a reply's calls in place."""
         return self.message.content is not self.content or self.message.__dict__.get("tool_calls") is not self.calls
@@ -55,6 +58,8 @@ class History:
         """About how many tokens the messages at hand take."""
         self.reloads = 0
         """How often the messages were exchanged for others, which may differ in ids and metadata."""
+        self.added_behind = 0
+        """How many of the last messages are only in this request, as a reminder from outer middleware is."""
         self._seed = seed
         self._entries: list[Entry] = []
         self._messages: list[BaseMessage] = []
@@ -95,7 +100,7 @@ class History:
         self.start, self._seed = start, seed
         return on_path
 
-    def follow(self, messages: list[BaseMessage], watched_from: int, is_moot: IsMoot) -> int:
+    def follow(self, messages: list[BaseMessage], watched_from: int, is_moot: IsMoot | None = None) -> int:
         """Become `messages`, but for moot changes. Returns the index of the first that is new or different."""
         kept = len(self._messages)
         # Lists compare by identity first, so the usual case touches no old message.
@@ -107,13 +112,13 @@ class History:
             self.append(message)
         return self.start + kept
 
-    def _adopt_equal_opening(self, messages: list[BaseMessage], is_moot: IsMoot) -> int:
+    def _adopt_equal_opening(self, messages: list[BaseMessage], is_moot: IsMoot | None) -> int:
         self.reloads += 1
         kept = 0
         for entry, message in zip(self._entries, messages, strict=False):
             if entry.says_the_same_as(message):
                 entry.hold(message)
-            elif message.id != entry.message.id or entry.was_mutated() or not is_moot(self.start + kept, message):
+            elif not (is_moot and entry.is_version_of(message) and is_moot(self.start + kept, message)):
                 break
             kept += 1
         self.counted -= sum(entry.tokens or 0 for entry in self._entries[kept:])
@@ -136,14 +141,9 @@ class History:
         return index
 
     def newest_round(self) -> range:
-        """The last round, or the one whose results only user messages have followed: they are still unread."""
-        index = self.end - 1
-        while index > self.start and not isinstance(self[index], AIMessage | ToolMessage):
-            index -= 1
-        if index < self.start:
-            return range(self.end, self.end)
-        last = index if isinstance(self[index], ToolMessage) else self.end - 1
-        return range(self.round_start(last), last + 1)
+        """The last round that is the conversation's own."""
+        end = self.end - self.added_behind
+        return range(self.round_start(end - 1), end) if end > self.start else range(self.end, self.end)
 
     def pair(self, span: range) -> list[tuple[Call, int | None]]:
         """A round's calls, each with the index of its result. Ids may repeat, even within a round."""

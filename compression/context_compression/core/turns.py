@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from context_compression.core.draft import Draft
-from context_compression.core.messages import other_blocks, role_of
+from context_compression.core.messages import role_of
 
 _ANSWERS = ("assistant", "tool", "function")
 
@@ -26,17 +26,13 @@ class TurnLimits(NamedTuple):
 
 def unanswered(draft: Draft) -> list[int]:
     """The user's messages since the last reply or result."""
-    run = takewhile(lambda index: not _answers(draft, index), reversed(range(draft.first, draft.history.end)))
+    end = draft.history.end - draft.history.added_behind
+    run = takewhile(lambda index: not _answers(draft, index), reversed(range(draft.first, end)))
     return sorted(index for index in run if role_of(draft.history[index]) == "user")
 
 
 def _answers(draft: Draft, index: int) -> bool:
     return role_of(draft.history[index]) in _ANSWERS
-
-
-def _is_from_a_tool(draft: Draft, index: int) -> bool:
-    """Where a provider takes no image in a result, tools send it in a user message straight after."""
-    return role_of(draft.history[index - 1]) == "tool" and bool(other_blocks(draft.history[index]))
 
 
 def window_start(draft: Draft, limits: TurnLimits) -> int:
@@ -47,8 +43,9 @@ def window_start(draft: Draft, limits: TurnLimits) -> int:
         # Recalled text has a budget of its own.
         tokens += min(draft.size(index), history.tokens(index))
         # A system message that comes with the user's belongs to the same turn.
-        asked = role_of(history[index]) == "user" or (asked and not _answers(draft, index))
-        if index > draft.first and not (asked and _answers(draft, index - 1) and not _is_from_a_tool(draft, index)):
+        is_own = index < history.end - history.added_behind
+        asked = (is_own and role_of(history[index]) == "user") or (asked and not _answers(draft, index))
+        if index > draft.first and not (asked and _answers(draft, index - 1)):
             continue
         turns += 1
         if start > draft.first and not limits.allow(turns, history.end - index, tokens):

@@ -20,6 +20,7 @@ _SHORT = 200
 _SMALLEST_CUT = 70
 _NEWEST = 3
 _NAME_CHARS = 30
+_RULES_PER_MESSAGE = 500
 _RULES_SHARE = 0.25
 _RULE_CHARS = 300
 _SCANNED_CHARS = 200_000
@@ -47,7 +48,7 @@ def hear(message: BaseMessage, number: int, archive: str, counter: TokenCounter)
         text=text,
         tokens=counter(text),
         archive=archive,
-        rules=tuple(rules),
+        rules=tuple(rules)[:_RULES_PER_MESSAGE],
     )
 
 
@@ -133,8 +134,10 @@ def _drop(said: list[Said], tokens: int, counter: TokenCounter) -> list[Said]:
 
     def claim(position: int) -> tuple[int, int]:
         from_end = count - 1 - position
-        rank = 0 if unique[position].rules or not from_end else 1 if from_end < _NEWEST else 2
-        return rank, min(2 * position, from_end + 1)
+        item = unique[position]
+        # A long message is often a pasted document, whose "must" is not the user's own.
+        claims = (not from_end or (item.rules and not item.cut), item.rules, from_end < _NEWEST, True)
+        return next(rank for rank, holds in enumerate(claims) if holds), min(2 * position, from_end + 1)
 
     kept = {}
     for position in sorted(range(count), key=claim):

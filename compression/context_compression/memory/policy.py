@@ -9,7 +9,6 @@ from pydantic import BaseModel, ConfigDict
 
 from context_compression.config import Count, CountOrZero
 from context_compression.core.draft import Draft
-from context_compression.core.messages import digest
 from context_compression.core.summary import silent_summary
 from context_compression.core.turns import TurnLimits, unanswered, window_start
 from context_compression.memory.retrieval import recall_turns
@@ -45,8 +44,10 @@ class ChatCompressor(Compressor):
         is_new = conversation.cut.made_at < conversation.history.end
         return self._boundary(draft) > draft.first or (is_new and self._wants_recall(draft))
 
-    def _folder(self) -> str:
-        return digest(super()._folder(), repr(self.limits), str(self.summarizes))
+    def _shaped_by(self) -> list[str]:
+        window, *options = super()._shaped_by()
+        # A bare window lasts as long as its folder, and should outlast a change of model.
+        return [window if self.summarizes else "", *options, repr(self.limits)]
 
     def _compress_old(self, draft: Draft) -> Steps[Draft]:
         if self._at_users_turn(draft):

@@ -112,10 +112,14 @@ class Compressor:
         return self.budget.limit // 2
 
     def _folder(self) -> str:
-        """Cuts are filed by how their conversation starts and by the options that shaped them."""
-        history, layers = self.conversation.history, self.layers
-        options = (repr(config) for config in (layers.offload, layers.truncate, layers.summary))
-        return digest(history.chain(history.start + 1) or "", str(self.room.window), *options)
+        """Cuts are filed by how their conversation starts and by what shaped them."""
+        history = self.conversation.history
+        return digest(history.chain(history.start + 1) or "", *self._shaped_by())
+
+    def _shaped_by(self) -> list[str]:
+        """The window, then the options."""
+        layers = self.layers
+        return [str(self.room.window), *map(repr, (layers.offload, layers.truncate, layers.summary))]
 
     def _adopt_stored_cut(self) -> None:
         """A retry, or a caller that drops metadata, must not pay for the same summary again."""

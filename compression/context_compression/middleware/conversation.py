@@ -26,8 +26,6 @@ from workspace_fs import Workspace, WorkspaceError
 _MOST_CONVERSATIONS = 512
 _MOST_MESSAGES = 100_000
 _MOST_TOKENS = 20_000_000
-# A reply that we did not see may have had another prompt, so only so much is put down to its tokenizer.
-_LARGEST_GUESS = 1.5
 
 logger = logging.getLogger("context_compression")
 
@@ -50,7 +48,9 @@ class Conversation:
         self.names = NameIndex()
         self._archives: list[str] = []
         self.correction = Correction()
-        self._measured = False
+        self._measured_upto = 0
+        self._overlooked: list[BaseMessage] | None = None
+        """The request's messages, if the history differs from them in what is archived."""
         self.ceilings: dict[Any, int] = {}
 
     @property
@@ -58,6 +58,11 @@ class Conversation:
         return self.stored.cut
 
     def use(self, stored: StoredCut) -> None:
+        if self._overlooked and stored.cut.first_shown < self.cut.first_shown:
+            # What comes back into sight must be as outer middleware has made it: it may have redacted it.
+            messages, self._overlooked = self._overlooked, None
+            self._forget_from(self.history.follow(messages, self.history.start))
+            stored = stored if self.suits(stored.cut) else self.base
         self.stored = stored
         self.view = View(self.history, stored.cut)
 
@@ -65,26 +70,32 @@ class Conversation:
         self, messages: list[BaseMessage], base: StoredCut | None, is_rewritten: Callable[[BaseMessage], bool]
     ) -> None:
         """Catch up with the request's messages, which may have grown, been pruned, or taken another path."""
-        history, cut = self.history, self.cut
+        history, cut, self._overlooked = self.history, self.cut, None
 
         def is_moot(index: int, message: BaseMessage) -> bool:
             """Outer middleware has changed what is already archived, which is no reason to pay for a summary."""
-            return index < cut.first_shown and role_of(message) in ("assistant", "tool") and is_rewritten(message)
+            if moot := index < cut.first_shown and role_of(message) in ("assistant", "tool") and is_rewritten(message):
+                self._overlooked = messages
+            return moot
 
         moved = self._rebase(base or StoredCut(Cut()))
         known, reloads = history.end, history.reloads
         changed = history.follow(messages, cut.first_shown, is_moot)
         forked = moved or changed < known
         if forked:
-            self.journal.rewind(changed)
-            if moved or changed < self.names.read_upto:
-                self.names = NameIndex(history.start, self.base.cut.ledger.groups)
+            self._forget_from(changed, moved=moved)
         found = self._latest_marked(history.start if forked else changed)
         if found or forked:
             self.marked = (found or self.base).path
             self._load(found or self.base)
         elif history.reloads != reloads:
             self.use(self.stored)
+
+    def _forget_from(self, index: int, *, moved: bool = False) -> None:
+        self.journal.rewind(index)
+        self._measured_upto = min(self._measured_upto, index)
+        if moved or index < self.names.read_upto:
+            self.names = NameIndex(self.history.start, self.base.cut.ledger.groups)
 
     def _rebase(self, base: StoredCut) -> bool:
         """Returns whether this left the path that the history was on."""
@@ -181,21 +192,21 @@ class Conversation:
         return summary.covers < history.end or role_of(history[history.end - 1]) != "user"
 
     def measure_correction(self, reported: int, counted: int) -> None:
-        """Compare the provider's count of a request to ours."""
+        """Compare the provider's count of the request that it has just answered to ours."""
         if reported:
-            self.correction, self._measured = Correction.from_usage(reported, counted), True
+            self.correction, self._measured_upto = Correction.from_usage(reported, counted), self.history.end
 
-    def guess_correction(self, tokens: int) -> None:
-        """Until there is a measurement, go by the usage of a reply from before. `tokens` is this request's size."""
-        if self._measured:
-            return
+    def guess_correction(self, tokens: int, agent: str | None) -> None:
+        """Go by the usage of a reply that another process got. `tokens` is the size of this request."""
         history = self.history
-        for index in reversed(range(max(self.cut.made_at, history.start), history.end)):
+        for index in reversed(range(max(self.cut.made_at, history.start, self._measured_upto), history.end)):
             message = history[index]
             tokens -= history.tokens(index)
             if isinstance(message, AIMessage):
-                if message.usage_metadata and (reported := message.usage_metadata["input_tokens"]):
-                    self.correction = Correction.from_usage(reported, max(tokens, 0), _LARGEST_GUESS)
+                # Another agent has another prompt, and its size would be put down to the tokenizer.
+                usage = message.usage_metadata if message.name in (None, agent) else None
+                if usage and (reported := usage["input_tokens"]):
+                    self.correction = Correction.from_usage(reported, max(tokens, 0))
                 return
 
 

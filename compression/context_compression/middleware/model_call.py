@@ -15,6 +15,7 @@ from langgraph.types import Command
 from context_compression.core.budget import Room
 from context_compression.core.messages import count_message, digest, with_mark
 from context_compression.core.overflow import Overflow, read_overflow
+from context_compression.core.tokens import TokenCounter
 from context_compression.errors import ContextFitError
 from context_compression.middleware.compressor import Compressor, Layers
 from context_compression.middleware.conversation import Conversation, Conversations
@@ -25,12 +26,13 @@ from context_compression.middleware.rewrites import Rewrites
 from context_compression.middleware.steps import Steps, Wait
 from context_compression.middleware.tool_state import messages_in
 from context_compression.sessions.cuts import cut_mark, marked_cut
-from context_compression.sessions.opening import read_opening, session_id
+from context_compression.sessions.opening import Opening, leading_system, read_opening, session_id
 from workspace_fs import Workspace
 from workspace_fs.threads import current_thread_id
 
 Reply = ModelResponse[Any] | ExtendedModelResponse[Any]
 _RETRIES = 5
+_LARGEST_AHEAD = 0.4
 
 logger = logging.getLogger("context_compression")
 
@@ -51,8 +53,10 @@ class ModelCall:
         area, counter = workspace.for_thread(self.thread), load_counter()
         messages = cast("list[BaseMessage]", request.messages)
         self.window = caches.windows.of(request.model, layers.config.max_input_tokens)
+        self.schemas = caches.schemas.of(request, counter)
+        self.agent = ensure_config().get("metadata", {}).get("lc_agent_name")
         rewrites = Rewrites(messages_in(request.state))
-        opening = read_opening(messages, rewrites.added_ahead(messages, counter, self.window // 4))
+        opening = self._open(messages, rewrites.added_ahead(messages), counter)
         mark = base_mark(opening, area)
         body = messages[opening.body if mark else opening.pinned :]
         session = str(mark["session"]) if mark and mark.get("session") else session_id(self.thread, body)
@@ -64,13 +68,23 @@ class ModelCall:
         unchanged = mark and mark.get("path") == conversation.base.path
         base = conversation.base if unchanged else marked_cut(mark) if mark else None
         conversation.follow(body, base, rewrites.is_rewritten)
+        conversation.history.added_behind = rewrites.added_behind(body)
         conversation.check_workspace()
 
+    def _open(self, messages: list[BaseMessage], added: int, counter: TokenCounter) -> Opening:
+        """Set the request's fixed part. Messages ahead of the conversation join it if they leave room."""
+        opening, system = read_opening(messages, added), leading_system(messages)
+        prompt = [*filter(None, [self.request.system_message]), *messages[:system]]
+        self.system_tokens = sum(count_message(message, counter) for message in prompt)
+        ahead = sum(count_message(message, counter) for message in messages[system : opening.pinned])
+        room = Room(self.window, self.system_tokens + self.schemas.tokens, reply_setting(self.request))
+        if ahead and ahead > room.budget(self.layers.config).limit * _LARGEST_AHEAD:
+            opening, ahead = Opening(system, None, None, system), 0
         self.pinned = messages[: opening.pinned]
-        self.system = [*filter(None, [request.system_message]), *self.pinned]
-        self.system_tokens = sum(count_message(message, counter) for message in self.system)
-        self.schemas = caches.schemas.of(request, counter)
+        self.system = [*prompt, *self.pinned[system:]]
+        self.system_tokens += ahead
         self.fixed = self.system_tokens + self.schemas.tokens
+        return opening
 
     def run(self, send: Callable[[ModelRequest[Any]], Wait]) -> Steps[Reply]:
         try:
@@ -115,7 +129,7 @@ class ModelCall:
     def _fit(self, refusal: Exception | None) -> Steps[tuple[list[BaseMessage], int]]:
         conversation, config = self.conversation, self.layers.config
         messages, tokens = conversation.view.render()
-        conversation.guess_correction(tokens + self.fixed)
+        conversation.guess_correction(tokens + self.fixed, self.agent)
         room, view = self._room(), conversation.view
         if room.budget(config).limit > 0:
             model, runtime = self.request.model, self.request.runtime
@@ -153,14 +167,14 @@ class ModelCall:
     def _finish(self, response: ModelResponse[Any], asked_at: int, tokens: int) -> Reply:
         conversation, result = self.conversation, list(response.result)
         reply = next((message for message in result if isinstance(message, AIMessage)), None)
-        if reply and reply.usage_metadata:
-            conversation.measure_correction(reply.usage_metadata["input_tokens"], tokens + self.fixed)
         newly_cut = conversation.stored.path not in (None, conversation.marked)
         if reply and newly_cut:
             result = [with_mark(m, cut_mark(conversation.stored)) if m is reply else m for m in result]
             response, conversation.marked = replace(response, result=result), conversation.stored.path
         for message in result:
             conversation.history.append(message)
+        if reply and reply.usage_metadata:
+            conversation.measure_correction(reply.usage_metadata["input_tokens"], tokens + self.fixed)
         self._log_call(asked_at, tokens, usage=reply.usage_metadata if reply else None)
         pruning = newly_cut and self.layers.summary and self.layers.summary.prune_state
         if pruning and (update := prune(conversation, self.request.state["messages"], result)):
@@ -175,7 +189,7 @@ class ModelCall:
             self.system,
             self.schemas,
             with_text=self.layers.config.record == "all",
-            agent=ensure_config().get("metadata", {}).get("lc_agent_name"),
+            agent=self.agent,
             model=model_name(self.request.model),
             window=self.window,
             tokens=tokens + self.fixed,

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 from langchain_core.messages import BaseMessage
 
-from context_compression.core.messages import calls_of, count_message, role_of
-from context_compression.core.tokens import TokenCounter
-from context_compression.sessions.opening import read_opening
+from context_compression.core.messages import calls_of, role_of
+from context_compression.sessions.opening import leading_system
 
 _MOST_ADDED = 64
 
@@ -19,19 +18,20 @@ class Rewrites:
     def __init__(self, state: Sequence[BaseMessage]) -> None:
         self._state = state
 
-    def added_ahead(self, messages: Sequence[BaseMessage], counter: TokenCounter, tokens: int) -> int:
-        """How many messages lead the request and are not in state, if they fit in `tokens`.
+    def added_ahead(self, messages: Sequence[BaseMessage]) -> int:
+        """How many messages precede the conversation's first.
 
-        They are a prompt, not the start of the conversation, which would be a new one whenever they changed.
+        They are a prompt. Taken for its start, they would make it a new conversation whenever they changed.
         """
-        pinned = read_opening(self._state).pinned
-        if pinned == len(self._state):
+        first = leading_system(self._state)
+        return _position(self._state[first], messages) if first < len(self._state) else 0
+
+    def added_behind(self, messages: Sequence[BaseMessage]) -> int:
+        """How many messages, such as reminders, follow the conversation's last."""
+        if not self._state:
             return 0
-        first = self._state[pinned]
-        leading = enumerate(islice(messages, _MOST_ADDED))
-        at = next((at for at, m in leading if m is first or (first.id is not None and m.id == first.id)), 0)
-        added = [message for message in messages[:at] if role_of(message) != "system"]
-        return at if added and sum(count_message(message, counter) for message in added) <= tokens else 0
+        added = _position(self._state[-1], reversed(messages))
+        return len(list(takewhile(lambda message: role_of(message) != "tool", islice(reversed(messages), added))))
 
     def is_rewritten(self, message: BaseMessage) -> bool:
         """Whether state has this message with other content or calls."""
@@ -41,3 +41,9 @@ class Rewrites:
     @cached_property
     def _by_id(self) -> dict[str | None, BaseMessage]:
         return {message.id: message for message in self._state}
+
+
+def _position(wanted: BaseMessage, messages: Iterable[BaseMessage]) -> int:
+    """Where `wanted` or a copy of it is; 0 if it is not near the start."""
+    near = enumerate(islice(messages, _MOST_ADDED))
+    return next((at for at, m in near if m is wanted or (wanted.id is not None and m.id == wanted.id)), 0)

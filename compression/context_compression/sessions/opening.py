@@ -26,10 +26,16 @@ class Opening(NamedTuple):
     """Where the messages that are not archived begin."""
 
 
+def leading_system(messages: Sequence[BaseMessage], start: int = 0) -> int:
+    """Where the system messages that begin at `start` end."""
+    while start < len(messages) and role_of(messages[start]) in ("system", "developer"):
+        start += 1
+    return start
+
+
 def read_opening(messages: Sequence[BaseMessage], pinned: int = 0) -> Opening:
     """`pinned` messages are known not to be part of the conversation."""
-    while pinned < len(messages) and role_of(messages[pinned]) in ("system", "developer"):
-        pinned += 1
+    pinned = leading_system(messages, pinned)
     # The summary takes the place of the first message that has an id; any before it could not be removed.
     # So one before it that does have an id was put there since, by the app.
     ahead, replied = pinned, False
@@ -39,8 +45,9 @@ def read_opening(messages: Sequence[BaseMessage], pinned: int = 0) -> Opening:
         # After a reply, a summary without our mark is one that the user has pasted.
         if archive and (mark_of(message) or not replied):
             return Opening(ahead, message, archive, _resume(messages, at))
+        replied = replied or role_of(message) == "assistant"
         if message.id is not None:
-            ahead, replied = at + 1, replied or role_of(message) == "assistant"
+            ahead = at + 1
             if ahead - pinned > _MOST_AHEAD:
                 break
     return Opening(pinned, None, None, pinned)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any, cast
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
-from context_compression.core.messages import mark_of, with_mark
+from context_compression.core.messages import fingerprint, mark_of, with_mark
 from context_compression.sessions.archive import read_archive
 from context_compression.sessions.formats import read_stored
 from context_compression.sessions.offloads import offloaded_to, with_text_restored
@@ -35,8 +35,16 @@ def load_history(workspace: str | os.PathLike[str] | Workspace, messages: Iterab
             archive = read_archive(finder.holder(path), path)
             parts.append(archive.messages)
             path = archive.previous
-        current = list(chain(current[: opening.pinned], *reversed(parts)))
+        ahead = list(takewhile(lambda message: message is not opening.summary, current))
+        rest = list(chain(*reversed(parts)))
+        current = _not_archived(ahead, rest) + rest
     return [_original(message, finder) for message in current]
+
+
+def _not_archived(ahead: list[BaseMessage], history: list[BaseMessage]) -> list[BaseMessage]:
+    """What precedes a summary was put there by the app, or is archived but had no id by which to remove it."""
+    said, opening = list(map(fingerprint, ahead)), list(map(fingerprint, history[: len(ahead)]))
+    return ahead[: next(at for at in range(len(said) + 1) if said[at:] == opening[: len(said) - at])]
 
 
 def _original(message: BaseMessage, finder: _Finder) -> BaseMessage:
