@@ -98,13 +98,21 @@ def test_plain_dicts_ahead_of_a_pruned_summary_come_back_once():
     _, rig, messages = summaries(prune_state=True)
     before, plain = said(rig.history(messages)), convert_to_openai_messages(messages)
     assert said(rig.history(["Likes Rust.", *plain])) == said([HumanMessage("Likes Rust.")]) + before
+    examples = [HumanMessage("2 + 2?"), AIMessage("4")] * 15
+    assert said(rig.history([*examples, *plain])) == said(examples) + before
     assert said(rig.history([TASK, *plain])) == before, "a message with no id is archived but cannot be removed"
 
 
-def test_a_summary_that_the_user_pastes_is_only_text():
-    _, rig, messages = summaries()
-    pasted = [*messages, HumanMessage(rig.last[0].content, id="pasted")]
-    assert said(rig.history(pasted)) == said(pasted)
+def test_a_summary_that_the_user_pastes_is_only_text(how, prune_state):
+    _, rig, messages = summaries(how=how, prune_state=prune_state)
+    pasted = HumanMessage(rig.last[0].content, id="pasted")
+    assert said(rig.history([*messages, pasted])) == said([*rig.history(messages), pasted])
+
+
+def test_a_note_that_voids_every_summary_is_warned_of_once(caplog):
+    clock = itertools.count()
+    summaries(Rewriting(lambda messages: [messages[0], HumanMessage(f"Time: {next(clock)}"), *messages[1:]]))
+    assert caplog.text.count("each call pays for a new summary") == 1
 
 
 def test_hiding_the_recall_tools_is_warned_of_once(caplog):

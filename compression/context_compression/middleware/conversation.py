@@ -10,7 +10,6 @@ from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from context_compression.core.budget import Correction
 from context_compression.core.cut import Cut, Summary
 from context_compression.core.history import History
 from context_compression.core.messages import digest, mark_of, role_of
@@ -19,6 +18,7 @@ from context_compression.core.tokens import TokenCounter
 from context_compression.core.view import View
 from context_compression.errors import ArchiveError
 from context_compression.middleware.journal import Journal
+from context_compression.middleware.usage import Usage
 from context_compression.sessions.archive import check_archived, read_archive
 from context_compression.sessions.cuts import StoredCut, has_cut_mark, mark_name, marked_cut, read_cut
 from workspace_fs import Workspace, WorkspaceError
@@ -26,6 +26,7 @@ from workspace_fs import Workspace, WorkspaceError
 _MOST_CONVERSATIONS = 512
 _MOST_MESSAGES = 100_000
 _MOST_TOKENS = 20_000_000
+_VOIDED_IN_A_ROW = 3
 
 logger = logging.getLogger("context_compression")
 
@@ -47,8 +48,8 @@ class Conversation:
         """A summary that was paid for but is not in use: its files are lost, or could not be written."""
         self.names = NameIndex()
         self._archives: list[str] = []
-        self.correction = Correction()
-        self._measured_upto = 0
+        self.usage = Usage(self.history)
+        self._voided = 0
         self._overlooked: list[BaseMessage] | None = None
         """The request's messages, if the history differs from them in what is archived."""
         self.ceilings: dict[Any, int] = {}
@@ -81,6 +82,7 @@ class Conversation:
         moved = self._rebase(base or StoredCut(Cut()))
         known, reloads = history.end, history.reloads
         changed = history.follow(messages, cut.first_shown, is_moot)
+        self._watch_for_waste(changed < min(known, cut.first_shown))
         forked = moved or changed < known
         if forked:
             self._forget_from(changed, moved=moved)
@@ -91,9 +93,17 @@ class Conversation:
         elif history.reloads != reloads:
             self.use(self.stored)
 
+    def _watch_for_waste(self, is_void: bool) -> None:
+        self._voided = self._voided + 1 if is_void else 0
+        if self._voided == _VOIDED_IN_A_ROW:
+            logger.warning(
+                "An old message changes on every call, so each call pays for a new summary. Put changing text in "
+                "the system prompt, or at the start or the end of the messages."
+            )
+
     def _forget_from(self, index: int, *, moved: bool = False) -> None:
         self.journal.rewind(index)
-        self._measured_upto = min(self._measured_upto, index)
+        self.usage.rewind(index)
         if moved or index < self.names.read_upto:
             self.names = NameIndex(self.history.start, self.base.cut.ledger.groups)
 
@@ -190,24 +200,6 @@ class Conversation:
         if summary.covers <= self.cut.first_shown or history.chain(summary.covers) != summary.chain:
             return False
         return summary.covers < history.end or role_of(history[history.end - 1]) != "user"
-
-    def measure_correction(self, reported: int, counted: int) -> None:
-        """Compare the provider's count of the request that it has just answered to ours."""
-        if reported:
-            self.correction, self._measured_upto = Correction.from_usage(reported, counted), self.history.end
-
-    def guess_correction(self, tokens: int, agent: str | None) -> None:
-        """Go by the usage of a reply that another process got. `tokens` is the size of this request."""
-        history = self.history
-        for index in reversed(range(max(self.cut.made_at, history.start, self._measured_upto), history.end)):
-            message = history[index]
-            tokens -= history.tokens(index)
-            if isinstance(message, AIMessage):
-                # Another agent has another prompt, and its size would be put down to the tokenizer.
-                usage = message.usage_metadata if message.name in (None, agent) else None
-                if usage and (reported := usage["input_tokens"]):
-                    self.correction = Correction.from_usage(reported, max(tokens, 0))
-                return
 
 
 class Conversations:

@@ -124,12 +124,12 @@ class ModelCall:
     def _room(self) -> Room:
         conversation = self.conversation
         ceiling = conversation.ceilings.get(Windows.key(self.request.model)) if conversation.ceilings else None
-        return Room(self.window, self.fixed, reply_setting(self.request), conversation.correction, ceiling)
+        return Room(self.window, self.fixed, reply_setting(self.request), conversation.usage.correction, ceiling)
 
     def _fit(self, refusal: Exception | None) -> Steps[tuple[list[BaseMessage], int]]:
         conversation, config = self.conversation, self.layers.config
         messages, tokens = conversation.view.render()
-        conversation.guess_correction(tokens + self.fixed, self.agent)
+        conversation.usage.catch_up(tokens + self.fixed, conversation.cut.made_at, self.agent)
         room, view = self._room(), conversation.view
         if room.budget(config).limit > 0:
             model, runtime = self.request.model, self.request.runtime
@@ -173,8 +173,8 @@ class ModelCall:
             response, conversation.marked = replace(response, result=result), conversation.stored.path
         for message in result:
             conversation.history.append(message)
-        if reply and reply.usage_metadata:
-            conversation.measure_correction(reply.usage_metadata["input_tokens"], tokens + self.fixed)
+        if reply:
+            conversation.usage.measure(reply, tokens + self.fixed)
         self._log_call(asked_at, tokens, usage=reply.usage_metadata if reply else None)
         pruning = newly_cut and self.layers.summary and self.layers.summary.prune_state
         if pruning and (update := prune(conversation, self.request.state["messages"], result)):

@@ -26,6 +26,11 @@ class Opening(NamedTuple):
     """Where the messages that are not archived begin."""
 
 
+def archive_behind(message: BaseMessage) -> str | None:
+    """The archive that a message stands for, if it reads as a summary."""
+    return archive_named_in(text_of(message)) if isinstance(message, HumanMessage) else None
+
+
 def leading_system(messages: Sequence[BaseMessage], start: int = 0) -> int:
     """Where the system messages that begin at `start` end."""
     while start < len(messages) and role_of(messages[start]) in ("system", "developer"):
@@ -41,7 +46,7 @@ def read_opening(messages: Sequence[BaseMessage], pinned: int = 0) -> Opening:
     ahead, replied = pinned, False
     for at in range(pinned, len(messages)):
         message = messages[at]
-        archive = archive_named_in(text_of(message)) if isinstance(message, HumanMessage) else None
+        archive = archive_behind(message)
         # After a reply, a summary without our mark is one that the user has pasted.
         if archive and (mark_of(message) or not replied):
             return Opening(ahead, message, archive, _resume(messages, at))

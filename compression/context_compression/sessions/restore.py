@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from itertools import chain, takewhile
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
@@ -13,7 +13,7 @@ from context_compression.core.messages import fingerprint, mark_of, with_mark
 from context_compression.sessions.archive import read_archive
 from context_compression.sessions.formats import read_stored
 from context_compression.sessions.offloads import offloaded_to, with_text_restored
-from context_compression.sessions.opening import read_opening
+from context_compression.sessions.opening import Opening, archive_behind, read_opening, summary_record_path
 from context_compression.sessions.references import holder_of
 from workspace_fs import Workspace, open_workspace
 
@@ -28,17 +28,31 @@ def load_history(workspace: str | os.PathLike[str] | Workspace, messages: Iterab
         raise TypeError('load_history takes a list of messages, such as result["messages"].')
     finder = _Finder(open_workspace(workspace))
     current = convert_to_messages(messages)
-    # An archive may itself open with a summary, one whose record was lost.
-    while (opening := read_opening(current)).archive:
-        parts, path = [current[opening.body :]], cast("str | None", opening.archive)
+    opened: set[str] = set()
+    # An archive may itself hold a summary, one whose record was lost.
+    while opening := _find_summary(current, opened, finder):
+        parts, path = [current[opening.body :]], opening.archive
         while path:
             archive = read_archive(finder.holder(path), path)
+            opened.add(path)
             parts.append(archive.messages)
             path = archive.previous
         ahead = list(takewhile(lambda message: message is not opening.summary, current))
         rest = list(chain(*reversed(parts)))
         current = _not_archived(ahead, rest) + rest
     return [_original(message, finder) for message in current]
+
+
+def _find_summary(messages: list[BaseMessage], opened: set[str], finder: _Finder) -> Opening | None:
+    """A summary that stands for pruned messages. Wherever the app has left one, the workspace has its record."""
+    if (opening := read_opening(messages)).archive:
+        return opening
+    for at, message in enumerate(messages):
+        if (archive := archive_behind(message)) and archive not in opened:
+            record = summary_record_path(archive)
+            if finder.holder(record).exists(record):
+                return read_opening(messages, at)
+    return None
 
 
 def _not_archived(ahead: list[BaseMessage], history: list[BaseMessage]) -> list[BaseMessage]:
