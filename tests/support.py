@@ -9,6 +9,7 @@ import uuid
 from typing import Any
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
@@ -172,6 +173,19 @@ def work(steps, tokens=900, say=250):
         )
         for step in range(steps)
     ]
+
+
+class Rewriting(AgentMiddleware):
+    """Changes the messages of each request, and not state."""
+
+    def __init__(self, change):
+        self.change = change
+
+    def wrap_model_call(self, request, handler):
+        return handler(request.override(messages=self.change(request.messages)))
+
+    async def awrap_model_call(self, request, handler):
+        return await self.wrap_model_call(request, handler)
 
 
 class Rig:

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 from context_compression import compression_middleware, open_session
 from context_compression.cli import app
 from tests.memory.chats import Chat, small_talk
-from tests.neighbours.support import Rewriting
 from tests.support import (
     Provider,
+    Rewriting,
     cache_breaks,
     calling,
     count,

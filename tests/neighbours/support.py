@@ -2,7 +2,6 @@ import asyncio
 import json
 from typing import NamedTuple
 
-from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AIMessageChunk, ToolMessage
 from langchain_core.outputs import ChatGenerationChunk
 
@@ -38,17 +37,6 @@ def assert_complete(history, script):
     results = {message.tool_call_id: message.content for message in history if isinstance(message, ToolMessage)}
     assert list(results) == [call["id"] for call in made]
     assert all(results[call["id"]] == prose(**call["args"]) for call in made if call["name"] == "fetch")
-
-
-class Rewriting(AgentMiddleware):
-    def __init__(self, change):
-        self.change = change
-
-    def wrap_model_call(self, request, handler):
-        return handler(request.override(messages=self.change(request.messages)))
-
-    async def awrap_model_call(self, request, handler):
-        return await self.wrap_model_call(request, handler)
 
 
 class Outcome(NamedTuple):

@@ -8,9 +8,8 @@ import pytest
 from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddleware, wrap_model_call
 from langchain_core.messages import AIMessage, HumanMessage, convert_to_openai_messages
 
-from tests.neighbours.support import Rewriting
 from tests.sessions.support import session_of
-from tests.support import Provider, Rig, calling, exchange, prose, said, whole, work
+from tests.support import Provider, Rewriting, Rig, calling, exchange, prose, said, whole, work
 
 TASK = "Build the parser."
 
