@@ -43,7 +43,7 @@ def _say_where() -> None:
 def overhead(
     paths: Paths,
     window: Window = 32_000,
-    every: Annotated[int, typer.Option(min=1, help="Take every nth session that outgrows the window, by name.")] = 4,
+    every: Annotated[int, typer.Option(min=1, help="Take every nth session that outgrows the window, by name.")] = 1,
     repeats: Repeats = 3,
 ) -> None:
     """Overhead per model call, beside deepagents."""
