@@ -104,6 +104,10 @@ class Cut(_Record):
     edits: dict[int, Edit] = {}
     ledger: Ledger = Ledger()
 
+    def summary_alone(self) -> Cut:
+        """What pruned state keeps of the cut: no edits, and the ledger only if it is part of the summary."""
+        return self.model_copy(update={"edits": {}, "ledger": self.ledger if self.ledger.at is None else Ledger()})
+
     @property
     def first_shown(self) -> int:
         return self.summary.covers if self.summary else 0

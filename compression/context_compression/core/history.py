@@ -68,6 +68,11 @@ class History:
     def end(self) -> int:
         return self.start + len(self._entries)
 
+    @property
+    def own_end(self) -> int:
+        """The end, less the messages that are only in this request."""
+        return self.end - self.added_behind
+
     def __getitem__(self, index: int) -> BaseMessage:
         return self._messages[index - self.start]
 
@@ -142,7 +147,7 @@ class History:
 
     def newest_round(self) -> range:
         """The last round that is the conversation's own."""
-        end = self.end - self.added_behind
+        end = self.own_end
         return range(self.round_start(end - 1), end) if end > self.start else range(self.end, self.end)
 
     def pair(self, span: range) -> list[tuple[Call, int | None]]:

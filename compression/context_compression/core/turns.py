@@ -26,8 +26,7 @@ class TurnLimits(NamedTuple):
 
 def unanswered(draft: Draft) -> list[int]:
     """The user's messages since the last reply or result."""
-    end = draft.history.end - draft.history.added_behind
-    run = takewhile(lambda index: not _answers(draft, index), reversed(range(draft.first, end)))
+    run = takewhile(lambda index: not _answers(draft, index), reversed(range(draft.first, draft.history.own_end)))
     return sorted(index for index in run if role_of(draft.history[index]) == "user")
 
 
@@ -43,7 +42,7 @@ def window_start(draft: Draft, limits: TurnLimits) -> int:
         # Recalled text has a budget of its own.
         tokens += min(draft.size(index), history.tokens(index))
         # A system message that comes with the user's belongs to the same turn.
-        is_own = index < history.end - history.added_behind
+        is_own = index < history.own_end
         asked = (is_own and role_of(history[index]) == "user") or (asked and not _answers(draft, index))
         if index > draft.first and not (asked and _answers(draft, index - 1)):
             continue

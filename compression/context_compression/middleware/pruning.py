@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, RemoveMessage
 from langchain_core.runnables import ensure_config
 
-from context_compression.core.cut import CUT_FORMAT, Ledger
+from context_compression.core.cut import CUT_FORMAT
 from context_compression.core.messages import mark_of, with_mark
 from context_compression.core.view import summary_message
 from context_compression.errors import ArchiveError
@@ -77,10 +77,7 @@ def prune(conversation: Conversation, state: Sequence[BaseMessage], reply: list[
     resume = resume_point([*state[end:], *reply])
     if not ids or resume is None:
         return []
-    ledger = cut.ledger if cut.ledger.at is None else Ledger()
-    base = cut.model_copy(
-        update={"edits": {}, "ledger": ledger, "upto": cut.summary.covers, "chain": cut.summary.chain}
-    )
+    base = cut.summary_alone().model_copy(update={"upto": cut.summary.covers, "chain": cut.summary.chain})
     mark = cut_mark(StoredCut(base, conversation.stored.path), with_ledger=True)
     mark["session"] = conversation.journal.session
     try:
@@ -91,5 +88,5 @@ def prune(conversation: Conversation, state: Sequence[BaseMessage], reply: list[
         logger.warning("State is not pruned: %s", error)
         return []
     # Reusing an id replaces that message in place, and keeps the summary out of the `messages` stream.
-    summary = with_mark(summary_message(cut.summary, ledger), {**mark, "resume": resume}, id=ids[0])
+    summary = with_mark(summary_message(cut.summary, base.ledger), {**mark, "resume": resume}, id=ids[0])
     return [summary, *(RemoveMessage(id=message_id) for message_id in ids[1:])]

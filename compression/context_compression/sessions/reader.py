@@ -9,13 +9,13 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from context_compression.core.cut import Cut, Edit, Ledger
+from context_compression.core.cut import Cut, Edit
 from context_compression.core.history import History
 from context_compression.core.messages import fingerprint
 from context_compression.core.tokens import TokenCounter
 from context_compression.core.view import View
 from context_compression.errors import ArchiveError
-from context_compression.sessions.archive import Archive, read_archive
+from context_compression.sessions.archive import Archive, read_archive, read_chain
 from context_compression.sessions.codec import decode_message
 from context_compression.sessions.cuts import read_cut
 from context_compression.sessions.formats import read_stored
@@ -63,7 +63,7 @@ class Session:
     def cut(self, step: Step) -> Cut:
         if step.number not in self._step_cuts:
             cut = self._stored_cut(step.cut)
-            self._step_cuts[step.number] = cut if self._suits(cut, step) else _summary_alone(cut)
+            self._step_cuts[step.number] = cut if self._suits(cut, step) else cut.summary_alone()
         return self._step_cuts[step.number]
 
     def read(self, path: str) -> str:
@@ -138,12 +138,8 @@ class Session:
         first = next(iter(self.log.path(self.log.head)), None)
         if first is None or first.index == 0:
             return []
-        messages: list[BaseMessage] = []
-        path = self.log.inherited_archive(first)
-        while path:
-            archive = read_archive(holder_of(self.workspace, path), path)
-            messages, path = archive.messages + messages, archive.previous
-        return messages[: first.index]
+        archives = read_chain(lambda path: holder_of(self.workspace, path), self.log.inherited_archive(first))
+        return [message for archive in archives for message in archive.messages][: first.index]
 
     def _logged(self, head: str, start: int, end: int, what: str) -> list[Node]:
         nodes = self.log.path(head, start)
@@ -175,7 +171,7 @@ class Session:
             holder = holder_of(self.workspace, path)
             cut = read_cut(holder, path)
             # The middleware opens no file of another thread, so it had only what the state held.
-            self._cuts[path] = cut if holder is self.workspace else _summary_alone(cut)
+            self._cuts[path] = cut if holder is self.workspace else cut.summary_alone()
         return self._cuts[path]
 
     def _suits(self, cut: Cut, step: Step) -> bool:
@@ -219,8 +215,3 @@ class Session:
             except ArchiveError as error:
                 self.lost_archives.append(error)
         return paths
-
-
-def _summary_alone(cut: Cut) -> Cut:
-    """What a pruned state keeps of a cut, when the conversation forks before the cut's edits or changes thread."""
-    return cut.model_copy(update={"edits": {}, "ledger": cut.ledger if cut.ledger.at is None else Ledger()})

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from itertools import chain, takewhile
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 
 from context_compression.core.messages import fingerprint, mark_of, with_mark
-from context_compression.sessions.archive import read_archive
+from context_compression.sessions.archive import read_chain
 from context_compression.sessions.formats import read_stored
 from context_compression.sessions.offloads import offloaded_to, with_text_restored
 from context_compression.sessions.opening import Opening, archive_behind, read_opening, summary_record_path
@@ -31,14 +31,10 @@ def load_history(workspace: str | os.PathLike[str] | Workspace, messages: Iterab
     opened: set[str] = set()
     # An archive may itself hold a summary, one whose record was lost.
     while opening := _find_summary(current, opened, finder):
-        parts, path = [current[opening.body :]], opening.archive
-        while path:
-            archive = read_archive(finder.holder(path), path)
-            opened.add(path)
-            parts.append(archive.messages)
-            path = archive.previous
+        archives = read_chain(finder.holder, opening.archive)
+        opened.update(archive.path for archive in archives)
         ahead = list(takewhile(lambda message: message is not opening.summary, current))
-        rest = list(chain(*reversed(parts)))
+        rest = [message for archive in archives for message in archive.messages] + current[opening.body :]
         current = _not_archived(ahead, rest) + rest
     return [_original(message, finder) for message in current]
 
