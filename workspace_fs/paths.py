@@ -1,6 +1,7 @@
 """Virtual `/workspace/...` paths, and file names made from content."""
 
 import hashlib
+import json
 import posixpath
 import re
 
@@ -14,6 +15,7 @@ CACHE = f"{ROOT}/{CACHE_NAME}"
 STORED_TEXT_DIRS = ("tool_results", "tool_inputs", "messages", "session_history")
 EVENTS = f"{CACHE}/events"
 THREAD_ID = f"{CACHE}/thread.json"  # for an area that may have no log to say whose it is
+THREAD_ID_FORMAT = 1
 STORED_PATH = re.compile(rf"{re.escape(CACHE)}/[a-z_]{{1,32}}/[a-z0-9_]{{1,24}}_[0-9a-f]{{16}}\.(?:txt|json)")
 MAX_PATH_CHARS = 1024
 
@@ -29,6 +31,11 @@ def content_name(stem: str, text: str) -> str:
     for start in range(0, len(text), _HASH_SLICE):
         digest.update(encode(text[start : start + _HASH_SLICE]))
     return f"{slug_of(stem) or 'x'}_{digest.hexdigest()[:_HASH_CHARS]}"
+
+
+def thread_id_record(thread: str) -> str:
+    """The text of `THREAD_ID`."""
+    return json.dumps({"format": THREAD_ID_FORMAT, "thread": thread})
 
 
 def slug_of(stem: str) -> str:

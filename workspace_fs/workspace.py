@@ -1,7 +1,6 @@
 """Text files under `/workspace`, with a cache that is private to each thread."""
 
 import builtins
-import json
 import logging
 import os
 import re
@@ -22,6 +21,7 @@ from workspace_fs.paths import (
     is_under,
     looks_like_cache,
     normalise,
+    thread_id_record,
 )
 from workspace_fs.search import engine
 from workspace_fs.search.embedder import Embedder, Embeddings
@@ -212,7 +212,7 @@ class Workspace:
         """Private files may be all that a thread has, and erasing by prefix must find them."""
         is_private = self._private_files and any(is_under(key, self._key(ROOT)) for key in keys)
         if is_private and self._thread_id is not None and not self._store.stat(self._key(THREAD_ID)):
-            self._store.write_many({self._key(THREAD_ID): json.dumps(self._thread_id).encode()})
+            self._store.write_many({self._key(THREAD_ID): thread_id_record(self._thread_id).encode()})
 
     def _stamp(self, folder: str) -> str | None:
         with self._faults("list", folder):

@@ -133,7 +133,8 @@ def test_an_append_rewrites_nothing_and_mends_a_torn_log():
     assert before.items() < store.files.items()
     assert workspace.read(LOG) == "torn\none\ntwo\n" and [file.path for file in workspace.list(CACHE)] == [LOG]
     workspace.write(LOG, "new\n")
-    assert workspace.read(LOG) == "new\n" and len(store.files) == 1
+    assert workspace.read(LOG) == "new\n"
+    assert set(store.files) == {".cache/workspace-layout", ".cache/shared/events/log.jsonl"}
     with pytest.raises(BadPathError, match="reserved"):
         workspace.write("notes.appended~/1", "x")
 

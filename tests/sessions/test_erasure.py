@@ -175,7 +175,7 @@ def test_an_interrupted_erasure_can_be_repeated():
     with pytest.raises(WorkspaceError, match="down"):
         erase(store, thread_prefix="ada:")
     store.is_down = False
-    assert erase(store, thread_prefix="ada:") and not store.files
+    assert erase(store, thread_prefix="ada:") and list(store.files) == [".cache/workspace-layout"]
 
 
 def test_pruning_by_age_then_erasing_leaves_no_name(tmp_path):

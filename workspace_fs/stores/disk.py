@@ -8,15 +8,14 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from workspace_fs.errors import BadPathError, CorruptFileError, WorkspaceError
+from workspace_fs.errors import BadPathError
 from workspace_fs.paths import CACHE_NAME, is_under, looks_like_cache
 from workspace_fs.search.index import Index
 from workspace_fs.search.sqlite import SqliteIndex
 from workspace_fs.stores.base import Entry, Store, is_event_log
 from workspace_fs.stores.durable import TEMP_NAME, make_folder, open_descriptor, opened, replace_files, write_all
+from workspace_fs.stores.layout import LAYOUT_CONTENT, LAYOUT_FILE, LAYOUT_KEY, check_layout
 
-LAYOUT_VERSION = 1
-LAYOUT_FILE = "workspace-layout"
 INDEX_FILE = ".index.sqlite"
 _SETTLED_SECONDS = 2.0  # the coarsest clock of a file system
 _IGNORE_ALL = b"*\n"
@@ -169,19 +168,11 @@ class DiskStore(Store):
     def _check_layout(self) -> None:
         if self._layout_checked:
             return
-        name = f"{CACHE_NAME}/{LAYOUT_FILE}"
         try:
-            with open(self._join(name), "rb") as file:
-                version = int(file.read(32))
+            with open(self._join(LAYOUT_KEY), "rb") as file:
+                check_layout(file.read(32))
         except (FileNotFoundError, NotADirectoryError):
             return
-        except ValueError:
-            raise CorruptFileError(f"{name} does not hold a version number") from None
-        if version > LAYOUT_VERSION:
-            raise WorkspaceError(
-                f"{name} says layout version {version}, and this release reads up to {LAYOUT_VERSION}; "
-                "upgrade context-compression"
-            )
         self._layout_checked = True
 
     def _make_parents(self, paths: Mapping[str, str]) -> None:
@@ -194,7 +185,7 @@ class DiskStore(Store):
 
     def _make_cache(self) -> None:
         make_folder(self._join(CACHE_NAME))
-        contents = {".gitignore": _IGNORE_ALL, LAYOUT_FILE: b"%d\n" % LAYOUT_VERSION}
+        contents = {".gitignore": _IGNORE_ALL, LAYOUT_FILE: LAYOUT_CONTENT}
         files = {self._join(f"{CACHE_NAME}/{name}"): data for name, data in contents.items()}
         replace_files({path: data for path, data in files.items() if not os.path.exists(path)}, {})
 

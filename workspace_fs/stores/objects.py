@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from workspace_fs.errors import BadPathError
 from workspace_fs.search.index import Index
 from workspace_fs.stores.base import Entry, Store, ancestors, fault, is_event_log
+from workspace_fs.stores.layout import LAYOUT_CONTENT, LAYOUT_KEY, check_layout
 
 _APPENDED = ".appended~"  # ends the name of the folder that holds a file's additions
 _NAMED_BY_CONTENT = re.compile(r"\.cache/(?:shared|threads/[^/]+)/(?!files/)[a-z_]+/\w+_[0-9a-f]{16}\.(?:txt|json)")
@@ -28,8 +29,10 @@ class ObjectFiles(Store):
         self.location = objects.location
         self._objects = objects
         self._last_time = 0
+        self._has_layout: bool | None = None
 
     def read(self, key: str) -> bytes:
+        self._check_layout()
         added = self._objects.read_many(self._addition_keys(key))
         try:
             data = self._objects.read(key)
@@ -43,24 +46,28 @@ class ObjectFiles(Store):
         return b"".join([data, *added])
 
     def write_many(self, files: Mapping[str, bytes]) -> None:
+        self._check_layout()
         for key in files:
             self._check_place(key)
         replaced = [addition for key in files for addition in self._addition_keys(key)]
-        self._objects.write_many(files)
+        self._write(files)
         for addition in replaced:
             self._objects.delete(addition)
 
     def append(self, key: str, data: bytes) -> None:
         if _NAMED_BY_CONTENT.fullmatch(key):
             raise BadPathError("a file that is named after its content cannot grow")
+        self._check_layout()
         self._check_place(key)
         self._last_time = now = max(time.time_ns(), self._last_time + 1)  # a clock can stand still or step back
-        self._objects.write_many({f"{key}{_APPENDED}/{now:020}-{os.urandom(6).hex()}": data})
+        self._write({f"{key}{_APPENDED}/{now:020}-{os.urandom(6).hex()}": data})
 
     def stat(self, key: str) -> Entry | None:
+        self._check_layout()
         return _joined(key.rpartition("/")[2], self._objects.stat(key), self._additions(key))
 
     def scan(self, key: str) -> list[Entry]:
+        self._check_layout()
         entries: dict[str, Entry | None] = {entry.name: entry for entry in self._objects.scan(key)}
         for name in [name.removesuffix(_APPENDED) for name in entries if name.endswith(_APPENDED)]:
             del entries[name + _APPENDED]
@@ -68,11 +75,13 @@ class ObjectFiles(Store):
         return list(filter(None, entries.values()))
 
     def delete(self, key: str) -> None:
+        self._check_layout()
         self._refuse_folder(key)
         for part in [*reversed(self._addition_keys(key)), key]:
             self._objects.delete(part)
 
     def erase(self, key: str) -> None:
+        self._check_layout()
         self._objects.erase(key)
 
     def index(self, area: str) -> Index:
@@ -80,6 +89,21 @@ class ObjectFiles(Store):
 
     def stamp(self, key: str) -> str | None:
         return self._objects.stamp(key)
+
+    def _check_layout(self) -> None:
+        """Once for each opening, since it costs a request."""
+        if self._has_layout is None:
+            try:
+                check_layout(self._objects.read(LAYOUT_KEY))
+                self._has_layout = True
+            except FileNotFoundError:
+                self._has_layout = False
+
+    def _write(self, files: Mapping[str, bytes]) -> None:
+        if not self._has_layout:
+            self._objects.write_many({LAYOUT_KEY: LAYOUT_CONTENT})
+            self._has_layout = True
+        self._objects.write_many(files)
 
     def _additions(self, key: str) -> list[Entry]:
         return [] if not key or _NAMED_BY_CONTENT.fullmatch(key) else self._objects.scan(key + _APPENDED)

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from context_compression.core.messages import digest
 from context_compression.engine.steps import Steps, Wait, within
 from context_compression.memory.facts import Fact, oldest_first
+from context_compression.sessions.formats import check_format
 
 _FORMAT = 1
 _PAGE = 1_000
@@ -37,6 +38,8 @@ class FactStore:
         """Oldest first."""
         facts = []
         for key, value in (yield from self._items()).items():
+            if isinstance(value.get("format"), int):
+                check_format(value, _FORMAT, f"Fact {key!r} in the store")
             try:
                 facts.append(Fact.model_validate({**value, "id": key}))
             except ValidationError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import time
 from collections.abc import Iterable
@@ -19,7 +18,7 @@ from context_compression.sessions.references import stored_files
 from context_compression.sessions.thread_ids import thread_of
 from workspace_fs import Workspace, open_workspace
 from workspace_fs.errors import CorruptFileError, MissingFileError
-from workspace_fs.paths import CACHE, STORED_PATH, THREAD_ID
+from workspace_fs.paths import CACHE, STORED_PATH, THREAD_ID, thread_id_record
 from workspace_fs.workspace import FileInfo, WorkspaceLike
 
 GRACE_SECONDS = 3_600
@@ -51,7 +50,7 @@ def _keep_thread_id(area: Workspace, thread: str | None) -> None:
     if all(file.path == THREAD_ID for file in area.list(CACHE)):
         area.delete(THREAD_ID)
     elif thread is not None and not area.list(EVENTS):
-        area.write(THREAD_ID, json.dumps(thread))
+        area.write(THREAD_ID, thread_id_record(thread))
 
 
 def prune_sessions(workspace: WorkspaceLike, older_than: timedelta) -> list[str]:

@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from context_compression.errors import ArchiveError
 from context_compression.sessions.events import EVENTS
+from context_compression.sessions.formats import NewerFormatError, read_record
 from workspace_fs import Workspace
 from workspace_fs.errors import CorruptFileError, MissingFileError
-from workspace_fs.paths import THREAD_ID
+from workspace_fs.paths import THREAD_ID, THREAD_ID_FORMAT
 
 # Not parsed as a log, so that one which is torn, or in a later format, still tells.
 _LOGGED = re.compile(r'"thread": ?("(?:[^"\\\n]|\\.)*")')
@@ -22,9 +24,14 @@ def thread_of(area: Workspace) -> str | None:
 
 
 def _recorded(area: Workspace) -> Iterator[str]:
-    for path in [THREAD_ID, *(file.path for file in area.list(EVENTS))]:
+    try:
+        yield str(read_record(area, THREAD_ID, THREAD_ID_FORMAT).get("thread"))
+    except NewerFormatError:
+        raise
+    except ArchiveError:
+        pass  # missing or damaged, but a log may still tell
+    for file in area.list(EVENTS):
         with suppress(MissingFileError, CorruptFileError):
-            text = area.read(path)
-            for literal in [text] if path == THREAD_ID else (match[1] for match in _LOGGED.finditer(text)):
+            for match in _LOGGED.finditer(area.read(file.path)):
                 with suppress(ValueError):
-                    yield str(json.loads(literal))
+                    yield str(json.loads(match[1]))
