@@ -2,6 +2,7 @@ import gzip
 import json
 
 import pytest
+import zstandard
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_to_dict
 
@@ -27,8 +28,9 @@ def read(tmp_path, data):
         "\ufeff" + "\r\n\r\n".join(LINES) + "\r\n",
         "\r".join(LINES).replace('"assistant"', '"AI"'),
         gzip.compress("\n".join(LINES).encode(), mtime=0),
+        b"".join(zstandard.compress(f"{line}\n".encode()) for line in LINES),
     ],
-    ids=["list", "object", "lines", "windows", "cr-and-role-alias", "gzip"],
+    ids=["list", "object", "lines", "windows", "cr-and-role-alias", "gzip", "zstd-frames"],
 )
 def test_containers_are_recognised_by_content(tmp_path, data):
     (transcript,) = read(tmp_path, data)
@@ -83,6 +85,11 @@ def test_every_repair_is_counted(tmp_path):
         (f"{LINES[0]}\noops\n{LINES[3]}", "line 2"),
         (b"\x89PNG", "not UTF-8"),
         (gzip.compress(b"[1, 2, 3]", mtime=0)[:-6], "gzip"),
+        pytest.param(zstandard.compress("\n".join(LINES).encode())[:-3], "zstd data is cut short", id="torn-zstd"),
+        (zstandard.compress(b"[1, 2, 3]")[:4] + b"\xff" * 20, "zstd data is damaged"),
+        # These two end in an error that parsing them whole would report instead.
+        pytest.param('{"messages": [' + "{}," * 100_000, "not a transcript", id="no-key"),
+        pytest.param('{"content": 1}\n' * 10_000 + "oops\n1", "first 10,000 records", id="no-message"),
         pytest.param("[" * 100_000, "nested deeper", id="very-deep"),
         pytest.param("[" * 65 + "]" * 65, "nested deeper", id="deep"),
         ('[{"role": "user", "content": 5}]', "record 1: content"),
@@ -99,7 +106,8 @@ def test_refusals_name_the_cause_in_one_line(tmp_path, data, cause):
     assert "\n" not in str(caught.value)
 
 
-def test_the_size_limit_applies_after_decompression(tmp_path, monkeypatch):
+@pytest.mark.parametrize("compress", [gzip.compress, zstandard.compress])
+def test_the_size_limit_applies_after_decompression(tmp_path, monkeypatch, compress):
     monkeypatch.setattr(documents, "MAX_BYTES", 10**6)
     with pytest.raises(TranscriptError, match="limit of 1 MB"):
-        read(tmp_path, gzip.compress(b" " * 2 * 10**6))
+        read(tmp_path, compress(b" " * 2 * 10**6))

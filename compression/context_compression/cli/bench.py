@@ -23,7 +23,7 @@ from context_compression.replay.report import session_report, sessions_csv, to_c
 from context_compression.replay.results import Curve
 from context_compression.replay.svg import chart
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".zst")
 
 
 def bench(

@@ -21,7 +21,7 @@ from context_compression.engine.clock import using_clock
 from context_compression.replay.clock import PromptCache, RecordedClock
 from context_compression.replay.meter import Meter
 from context_compression.replay.models import ReplayModel, RequestCallback, SummaryModel
-from context_compression.replay.playback import ByReference, TurnEnd, recorded_tools, split_turns
+from context_compression.replay.playback import ByReference, TurnEnd, WholeResults, recorded_tools, split_turns
 from context_compression.replay.rereads import FileEdits, is_reread
 from context_compression.replay.results import CACHE_SECONDS, Edit, Reread, Run
 from context_compression.sessions.transcripts import Transcript
@@ -44,6 +44,8 @@ class Replay:
         self.replies = [message for message in self._history if isinstance(message, AIMessage)]
         self._meter = Meter(transcript.messages, counter)
         self._file_edits = FileEdits(transcript.messages) if rereads else None
+        has_blocks = any(message.type == "tool" and isinstance(message.content, list) for message in self._history)
+        self._last = [WholeResults()] if has_blocks else []
 
     @cached_property
     def baseline(self) -> Run:
@@ -108,7 +110,7 @@ class Replay:
                 model,
                 recorded_tools(self._history, model),  # these win over a middleware's tools of the same name
                 system_prompt=self._system_prompt,
-                middleware=[turn_end, *middleware],
+                middleware=[turn_end, *middleware, *self._last],
                 checkpointer=InMemorySaver(serde=ByReference()),  # private state must outlive a turn
             )
         except ValueError as refusal:  # a recorded name that no tool may have

@@ -75,6 +75,18 @@ class RecordedTool(BaseTool):
         return result.model_copy(deep=True)
 
 
+class WholeResults(AgentMiddleware):
+    """Undoes LangGraph's turning a result into JSON text if it holds a block of a type that it does not list.
+
+    It goes last, so the subject sees what was recorded.
+    """
+
+    def wrap_tool_call(self, request: Any, handler: Any) -> Any:
+        if isinstance(request.tool, RecordedTool):
+            return request.tool.invoke(request.tool_call)
+        return handler(request)
+
+
 def recorded_tools(messages: list[BaseMessage], model: ReplayModel) -> list[BaseTool]:
     """A tool for each name called. Recordings hold no schemas, so each lists only its argument names."""
     results: dict[tuple[int, str], ToolMessage] = {}

@@ -4,6 +4,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
+from context_compression.sessions.transcripts.blocks import result_content
 from context_compression.sessions.transcripts.fields import content_at, text_at, tool_call
 from context_compression.sessions.transcripts.openai_chat import role_of
 from context_compression.sessions.transcripts.transcript import Record, Warnings
@@ -29,7 +30,7 @@ def reply(record: Record, warnings: Warnings) -> AIMessage:
 
 def _result(block: Record) -> ToolMessage:
     status = "error" if block.get("is_error") else "success"
-    return ToolMessage(content_at(block), tool_call_id=text_at(block, "tool_use_id"), status=status)
+    return ToolMessage(result_content(block.get("content")), tool_call_id=text_at(block, "tool_use_id"), status=status)
 
 
 def _split(content: Any, kind: str) -> tuple[list[Record], Any]:

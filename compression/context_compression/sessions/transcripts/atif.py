@@ -5,15 +5,24 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
+from context_compression.sessions.transcripts.blocks import as_blocks
 from context_compression.sessions.transcripts.fields import (
-    as_blocks,
     content_at,
+    count_tools,
     object_at,
     objects_at,
+    reasoned_reply,
     text_at,
     tool_call,
 )
-from context_compression.sessions.transcripts.transcript import SUB_AGENT, UNKNOWN, Record, Recording, Warnings
+from context_compression.sessions.transcripts.transcript import (
+    ELSEWHERE,
+    SUB_AGENT,
+    UNKNOWN,
+    Record,
+    Recording,
+    Warnings,
+)
 
 NAME = "Harbor ATIF"
 
@@ -24,8 +33,9 @@ def recognises(recording: Recording) -> bool:
 
 def read(recording: Recording) -> list[BaseMessage]:
     warnings = recording.warnings
-    if recording.document.get("continued_trajectory_ref"):
-        warnings["continuations in another file, not followed"] += 1
+    warnings[ELSEWHERE] += bool(recording.document.get("continued_trajectory_ref"))
+    if isinstance(agent := recording.document.get("agent"), dict):
+        count_tools(agent.get("tool_definitions"), warnings)
     messages: list[BaseMessage] = []
     for step in recording:
         source = text_at(step, "source").strip().lower()
@@ -49,8 +59,7 @@ def _message(source: str, step: Record, warnings: Warnings) -> BaseMessage:
         tool_call(call.get("function_name"), call.get("arguments"), text_at(call, "tool_call_id"), warnings)
         for call in objects_at(step, "tool_calls")
     ]
-    reasoning = text_at(step, "reasoning_content")
-    return AIMessage(content, tool_calls=calls, additional_kwargs={"reasoning_content": reasoning} if reasoning else {})
+    return reasoned_reply(content, calls, step, warnings)
 
 
 def _observations(step: Record, calls: list[ToolCall], warnings: Warnings) -> Iterator[BaseMessage]:

@@ -1,14 +1,17 @@
 """Claude Code's session logs, and its `stream-json` output."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from context_compression.sessions.transcripts import anthropic_messages
+from context_compression.sessions.transcripts import anthropic_messages, claude_code_attachments
+from context_compression.sessions.transcripts.blocks import as_blocks
 from context_compression.sessions.transcripts.fields import extend_reply, object_at, text_at
 from context_compression.sessions.transcripts.transcript import (
     BOOKKEEPING,
     COMPACTION,
+    REWOUND,
     SUB_AGENT,
     UNKNOWN,
     Record,
@@ -20,7 +23,7 @@ NAME = "Claude Code"
 _LEFT_OUT = {
     **dict.fromkeys(("system", "summary", "progress", "result", "stream_event"), BOOKKEEPING),
     **dict.fromkeys(("file-history-snapshot", "queue-operation", "custom-title", "last-prompt"), BOOKKEEPING),
-    "attachment": "attachments, left out",
+    **dict.fromkeys(("ai-title", "agent-name", "permission-mode", "pr-link", "rate_limit_event"), BOOKKEEPING),
 }
 
 
@@ -32,8 +35,18 @@ def read(recording: Recording) -> list[BaseMessage]:
     messages: list[BaseMessage] = []
     replies: dict[str | None, AIMessage] = {}
     prompt_after: dict[str, int] = {}
+    system: list[Any] = []
     for line in _conversation(recording):
         recording.session_id = text_at(line, "sessionId") or text_at(line, "session_id") or recording.session_id
+        if not _is_message(line):
+            added = claude_code_attachments.content_of(line, recording.warnings)
+            # What comes before the first prompt is not the task, which is the first user message.
+            if claude_code_attachments.is_system_prompt(line) or not messages:
+                system += [block for block in as_blocks(added) if block not in system]
+            elif added:
+                messages.append(HumanMessage(added))
+                recording.stamp(line, messages[-1:])
+            continue
         if line["type"] == "assistant":
             part = anthropic_messages.reply(line["message"], recording.warnings)
             if part.id and part.id in replies:  # each block of a reply has its own line
@@ -48,11 +61,11 @@ def read(recording: Recording) -> list[BaseMessage]:
         if parent and isinstance(said[0], HumanMessage) and not line.get("isMeta"):
             # A second prompt at the same point of the conversation: the user went back.
             start = prompt_after.setdefault(parent, len(messages))
-            recording.warnings["messages undone by a rewind, left out"] += len(messages[start:])
+            recording.warnings[REWOUND] += len(messages[start:])
             del messages[start:]
         messages += said
         recording.stamp(line, said)
-    return messages
+    return [SystemMessage(system), *messages] if system else messages
 
 
 def _conversation(recording: Recording) -> Iterator[Record]:
@@ -60,7 +73,7 @@ def _conversation(recording: Recording) -> Iterator[Record]:
     has_main_agent = any(_is_message(line) and not _is_sub_agent(line) for line in recording.objects())
     seen: set[str] = set()
     for line in recording:
-        if not _is_message(line):
+        if not (_is_message(line) or line.get("type") == "attachment" or line.get("subtype") == "local_command"):
             recording.warnings[_LEFT_OUT.get(str(line.get("type")), UNKNOWN)] += 1
         elif has_main_agent and _is_sub_agent(line):
             recording.warnings[SUB_AGENT] += 1

@@ -1,83 +1,104 @@
-"""From a file to JSON values: gzip, JSON Lines and the limits on input."""
+"""From a file to JSON values: gzip, zstd, JSON Lines and the limits on input."""
 
 import gzip
 import json
 import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import zstandard
 
 from context_compression.sessions.transcripts.transcript import TranscriptError, Warnings
 from workspace_fs.text import without_bom
 
 MAX_BYTES = 200_000_000
 MAX_DEPTH = 64
-_GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC, _ZSTD_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+# A session in any format has one of these keys. A small file is parsed without one, for a more exact error.
+_MESSAGE_KEYS = ("role", "content", "step_id", "action", "call_id", "tool_call_id", "original_messages")
+_SMALL_CHARS = 200_000
+# Not splitlines(): U+2028 and its kin may stand unescaped inside a JSON string.
+_LINE, _LINE_END = re.compile(r"\S[^\r\n]*"), re.compile(r"\r\n?|\n")
+_TOO_DEEP = f"JSON is nested deeper than the limit of {MAX_DEPTH} levels"
 
 
-def read_documents(path: Path, warnings: Warnings) -> list[Any]:
-    """The one value of a JSON file, or a value for each line of JSON Lines."""
+def read_values(path: Path, warnings: Warnings) -> Iterator[Any]:
+    """The items of a JSON array, the lines of JSON Lines, or a file's one value. A caller may stop early."""
     text = _read_text(path)
-    if not text.strip():
-        raise TranscriptError("the file is empty")
+    if len(text) > _SMALL_CHARS and not any(f'"{key}"' in text for key in _MESSAGE_KEYS):
+        raise TranscriptError('not a transcript: it has no "role", "content" or other key of a message')
     try:
-        return [parse_json(text)]
+        value = _loads(text)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise TranscriptError(f"not valid JSON: {error}") from error
-    return _parse_lines(text, warnings)
+        return _parse_lines(text, warnings)
+    if isinstance(value, list):
+        return (_within(MAX_DEPTH - 1, item) for item in value)
+    return iter([_within(MAX_DEPTH, value)])
 
 
 def parse_json(text: str) -> Any:
     """`json.loads`, within the limit on nesting."""
-    too_deep = TranscriptError(f"JSON is nested deeper than the limit of {MAX_DEPTH} levels")
+    return _within(MAX_DEPTH, _loads(text))
+
+
+def _loads(text: str) -> Any:
     try:
-        value = json.loads(text)
+        return json.loads(text)
     except RecursionError:
-        raise too_deep from None
+        raise TranscriptError(_TOO_DEEP) from None
     except json.JSONDecodeError:
         raise
     except ValueError as error:
         raise TranscriptError("JSON holds a number with too many digits") from error
+
+
+def _within(depth: int, value: Any) -> Any:
     level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(depth + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return value
         level = [child for c in containers for child in (c.values() if isinstance(c, dict) else c)]
-    raise too_deep
+    raise TranscriptError(_TOO_DEEP)
 
 
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-            data = stream.read(MAX_BYTES + 1)
+            start = file.peek(len(_ZSTD_MAGIC))
+            if start.startswith(_ZSTD_MAGIC):
+                data = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True).read(MAX_BYTES + 1)
+            else:
+                data = (gzip.GzipFile(fileobj=file) if start.startswith(_GZIP_MAGIC) else file).read(MAX_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise TranscriptError(f"the gzip data is damaged: {error}") from error
+    except zstandard.ZstdError as error:
+        raise TranscriptError(f"the zstd data is damaged: {error}") from error
     except OSError as error:
         raise TranscriptError(f"cannot be read: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise TranscriptError(f"larger than the limit of {MAX_BYTES // 10**6} MB, once decompressed")
     try:
-        return without_bom(data.decode())
+        text = without_bom(data.decode())
     except UnicodeDecodeError as error:
         raise TranscriptError(f"not UTF-8 text (at byte {error.start}); save it as UTF-8") from error
+    if not text or text.isspace():
+        raise TranscriptError("the zstd data is cut short" if start.startswith(_ZSTD_MAGIC) else "the file is empty")
+    return text
 
 
-def _parse_lines(text: str, warnings: Warnings) -> list[Any]:
-    # Not splitlines(): U+2028 and its kin may stand unescaped inside a JSON string.
-    lines = re.split(r"\r\n?|\n", text.rstrip())
-    values = []
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
+def _parse_lines(text: str, warnings: Warnings) -> Iterator[Any]:
+    for line in _LINE.finditer(text):
         try:
-            values.append(parse_json(line))
+            yield parse_json(line[0])
         except json.JSONDecodeError as error:
-            if number < len(lines) or error.msg == "Extra data":
+            if error.msg == "Extra data" or _LINE.search(text, line.end()):
+                number = len(_LINE_END.findall(text, 0, line.start())) + 1
                 raise TranscriptError(
                     f"neither one JSON value nor JSON Lines: line {number}, column {error.colno}: {error.msg}"
                 ) from error
             warnings["incomplete last line, left out"] += 1
-    return values

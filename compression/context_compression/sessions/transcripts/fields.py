@@ -5,8 +5,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall
 
+from context_compression.sessions.transcripts.blocks import as_blocks, portable
 from context_compression.sessions.transcripts.documents import parse_json
-from context_compression.sessions.transcripts.transcript import Record, Warnings
+from context_compression.sessions.transcripts.transcript import REASONING, TOOLS, Record, Warnings
 
 ARGUMENTS_AS_TEXT = "calls whose arguments are not a JSON object, kept as text"
 
@@ -37,15 +38,25 @@ def content_at(record: Record, key: str = "content") -> str | list[Any]:
     content = record.get(key)
     if content is None:
         return ""
-    if isinstance(content, str) or (isinstance(content, list) and all(isinstance(b, str | dict) for b in content)):
+    if isinstance(content, str):
         return content
+    if isinstance(content, list) and all(isinstance(block, str | dict) for block in content):
+        return [each for block in content for each in portable(block)]
     raise ValueError(f"{key} must be text or a list of blocks")
 
 
-def as_blocks(content: str | list[Any]) -> list[Any]:
-    if isinstance(content, list):
-        return content
-    return [{"type": "text", "text": content}] if content else []
+def count_tools(definitions: Any, warnings: Warnings) -> None:
+    """The model saw them, but a transcript is messages alone."""
+    warnings[TOOLS] += len(definitions) if isinstance(definitions, list) else 0
+
+
+def reasoned_reply(content: str | list[Any], calls: list[ToolCall], record: Record, warnings: Warnings) -> AIMessage:
+    """A reply with the reasoning that `record` keeps beside it, as harnesses built on LiteLLM do."""
+    warnings[REASONING] += bool(record.get("responses_reasoning_item"))
+    if thinking := objects_at(record, "thinking_blocks"):  # `reasoning_content` then repeats them
+        return AIMessage([*thinking, *as_blocks(content)], tool_calls=calls)
+    reasoning = text_at(record, "reasoning_content")
+    return AIMessage(content, tool_calls=calls, additional_kwargs={"reasoning_content": reasoning} if reasoning else {})
 
 
 def tool_call(name: Any, arguments: Any, call_id: str, warnings: Warnings) -> ToolCall:
@@ -69,3 +80,4 @@ def extend_reply(reply: AIMessage, part: AIMessage) -> None:
         blocks += as_blocks(part.content)
         reply.content = blocks
     reply.tool_calls += part.tool_calls
+    reply.additional_kwargs = part.additional_kwargs | reply.additional_kwargs

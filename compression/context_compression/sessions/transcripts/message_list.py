@@ -3,13 +3,13 @@
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
 from context_compression.sessions.transcripts import anthropic_messages, langchain_dump, openai_chat, openai_responses
-from context_compression.sessions.transcripts.fields import content_at, extend_reply
-from context_compression.sessions.transcripts.transcript import UNKNOWN, Record, Recording, Warnings
+from context_compression.sessions.transcripts.fields import content_at, count_tools, extend_reply
+from context_compression.sessions.transcripts.transcript import ELSEWHERE, UNKNOWN, Record, Recording, Warnings
 
 NAME = "message list"
 
 _FORMS = (anthropic_messages, openai_responses, openai_chat, langchain_dump)
-_PROMPT_KEYS = ("system", "instructions")  # where a request body keeps its system prompt
+_PROMPT_KEYS = ("system", "instructions", "system_prompt", "systemPrompt")
 
 
 def recognises(recording: Recording) -> bool:
@@ -24,6 +24,8 @@ def read(recording: Recording) -> list[BaseMessage]:
     document = recording.document
     prompts = [key for key in _PROMPT_KEYS if document.get(key) and isinstance(document[key], str | list)]
     messages: list[BaseMessage] = [SystemMessage(content_at(document, key)) for key in prompts]
+    count_tools(document.get("tools"), recording.warnings)
+    recording.warnings[ELSEWHERE] += bool(document.get("previous_response_id"))
     for record in recording:
         known = len(messages)
         add(messages, record, recording.warnings)

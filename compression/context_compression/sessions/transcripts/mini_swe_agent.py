@@ -30,7 +30,7 @@ def read(recording: Recording) -> list[BaseMessage]:
             for item in objects_at(record, "output"):
                 message_list.add(messages, item, recording.warnings)
         elif not uses_tools and (parts := _thought_and_command(record)):
-            add_command(messages, *parts, recording.warnings)
+            add_command(messages, record, *parts, recording.warnings)
         else:
             add_message(messages, {key: record[key] for key in record if key != "extra"}, recording.warnings)
     return messages

@@ -4,7 +4,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
-from context_compression.sessions.transcripts.fields import as_blocks, content_at, text_at, tool_call
+from context_compression.sessions.transcripts.blocks import as_blocks
+from context_compression.sessions.transcripts.fields import content_at, text_at, tool_call
 from context_compression.sessions.transcripts.transcript import Record, Warnings
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -58,7 +59,9 @@ def _calls(record: Record) -> list[Any]:
 
 
 def _call(call: Any, warnings: Warnings) -> ToolCall:
-    function = call.get("function") if isinstance(call, dict) else None
-    if not isinstance(function, dict):
-        raise ValueError("a tool call has no function name")
-    return tool_call(function.get("name"), function.get("arguments"), text_at(call, "id"), warnings)
+    match call:
+        case {"function": dict(function)}:
+            return tool_call(function.get("name"), function.get("arguments"), text_at(call, "id"), warnings)
+        case {"custom": dict(custom)}:
+            return tool_call(custom.get("name"), {"input": custom.get("input")}, text_at(call, "id"), warnings)
+    raise ValueError("a tool call has no function name")

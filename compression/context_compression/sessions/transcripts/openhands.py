@@ -1,15 +1,19 @@
 """OpenHands 0.x events: actions, and the observations that they cause."""
 
+from typing import Any
+
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from context_compression.sessions.transcripts import message_list
-from context_compression.sessions.transcripts.fields import as_blocks, content_at, object_at, objects_at, text_at
+from context_compression.sessions.transcripts.blocks import as_blocks, image_blocks
+from context_compression.sessions.transcripts.fields import content_at, count_tools, object_at, objects_at, text_at
 from context_compression.sessions.transcripts.transcript import (
     BOOKKEEPING,
     COMPACTION,
     UNKNOWN,
     Record,
     Recording,
+    Warnings,
 )
 
 NAME = "OpenHands"
@@ -18,6 +22,7 @@ _LEFT_OUT = {
     **dict.fromkeys(("change_agent_state", "agent_state_changed", "null"), BOOKKEEPING),
     **dict.fromkeys(("condensation", "condensation_request", "condense"), COMPACTION),
 }
+_SHELL_STATE = ("working_dir", "py_interpreter_path", "exit_code")
 
 
 def recognises(recording: Recording) -> bool:
@@ -32,7 +37,8 @@ def read(recording: Recording) -> list[BaseMessage]:
         call = object_at(event, "tool_call_metadata")
         known = len(messages)
         if call and observation:
-            messages.append(ToolMessage(content_at(event), tool_call_id=text_at(call, "tool_call_id")))
+            content = observed(content_at(event), object_at(event, "extras"), recording.warnings)
+            messages.append(ToolMessage(content, tool_call_id=text_at(call, "tool_call_id")))
         elif call and action:
             call_id = text_at(call, "tool_call_id")
             if call_id not in pending:  # parallel calls each repeat the whole response
@@ -41,6 +47,7 @@ def read(recording: Recording) -> list[BaseMessage]:
                 pending = {text_at(asked, "id") for asked in objects_at(reply, "tool_calls")}
             pending.discard(call_id)
         elif action in ("system", "message"):
+            count_tools(object_at(event, "args").get("tools"), recording.warnings)
             messages.append(_spoken(event))
         elif kind := action or observation:
             recording.warnings[_LEFT_OUT.get(kind, "events outside a tool call, left out")] += 1
@@ -48,6 +55,26 @@ def read(recording: Recording) -> list[BaseMessage]:
             recording.warnings[UNKNOWN] += 1
         recording.stamp(event, messages[known:])
     return messages
+
+
+def observed(content: str | list[Any], details: Record, warnings: Warnings) -> str | list[Any]:
+    """A result with what OpenHands adds to it for the model: images, and the state of the shell."""
+    screenshots = ("screenshot", "set_of_marks", "screenshot_data")
+    warnings["browser screenshots, left out"] += any(details.get(key) for key in screenshots)
+    shell = details.get("metadata")
+    if isinstance(shell, dict) and "exit_code" in shell:
+        state = "".join(f"\n[{key}: {shell[key]}]" for key in _SHELL_STATE if shell.get(key) not in (None, "", -1))
+        before, after = text_at(shell, "prefix"), text_at(shell, "suffix") + state
+        if isinstance(content, str):
+            content = before + content + after
+        else:
+            content = [*as_blocks(before), *content, *as_blocks(after)]
+    return _with_images(content, details)
+
+
+def _with_images(content: str | list[Any], holder: Record) -> str | list[Any]:
+    images = image_blocks(holder.get("image_urls"))
+    return as_blocks(content) + images if images else content
 
 
 def _reply(call: Record) -> Record:
@@ -59,9 +86,7 @@ def _reply(call: Record) -> Record:
 
 def _spoken(event: Record) -> BaseMessage:
     args = object_at(event, "args")
-    content = content_at(args)
-    if isinstance(urls := args.get("image_urls"), list) and urls:
-        content = as_blocks(content) + [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    content = _with_images(content_at(args), args)
     if event["action"] == "system":
         return SystemMessage(content)
     return AIMessage(content) if text_at(event, "source").strip().lower() == "agent" else HumanMessage(content)

@@ -2,15 +2,17 @@
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from context_compression.sessions.transcripts.blocks import as_blocks
 from context_compression.sessions.transcripts.fields import (
-    as_blocks,
     content_at,
+    count_tools,
     extend_reply,
     object_at,
-    objects_at,
+    reasoned_reply,
     text_at,
     tool_call,
 )
+from context_compression.sessions.transcripts.openhands import observed
 from context_compression.sessions.transcripts.transcript import (
     BOOKKEEPING,
     COMPACTION,
@@ -23,7 +25,9 @@ from context_compression.sessions.transcripts.transcript import (
 NAME = "OpenHands SDK"
 
 _LEFT_OUT = {
-    **dict.fromkeys(("ConversationStateUpdateEvent", "PauseEvent", "TokenEvent"), BOOKKEEPING),
+    **dict.fromkeys(("ConversationStateUpdateEvent", "PauseEvent", "TokenEvent", "InterruptEvent"), BOOKKEEPING),
+    **dict.fromkeys(("HookExecutionEvent", "LLMCompletionLogEvent", "StreamingDeltaEvent"), BOOKKEEPING),
+    **dict.fromkeys(("ConversationErrorEvent", "ServerErrorEvent"), BOOKKEEPING),
     **dict.fromkeys(("Condensation", "CondensationRequest", "CondensationSummaryEvent"), COMPACTION),
 }
 _FAILURES = {"AgentErrorEvent": "error", "UserRejectObservation": "rejection_reason"}
@@ -35,7 +39,7 @@ def recognises(recording: Recording) -> bool:
 
 def read(recording: Recording) -> list[BaseMessage]:
     messages: list[BaseMessage] = []
-    for event in recording:
+    for event in recording.last_branch("parent_id"):
         message, last = _message(event, recording.warnings), messages[-1] if messages else None
         if message is None:
             recording.warnings[_LEFT_OUT.get(text_at(event, "kind"), UNKNOWN)] += 1
@@ -50,20 +54,26 @@ def read(recording: Recording) -> list[BaseMessage]:
 def _message(event: Record, warnings: Warnings) -> BaseMessage | None:
     kind, call_id = text_at(event, "kind"), text_at(event, "tool_call_id")
     if kind == "SystemPromptEvent":
-        return SystemMessage(text_at(object_at(event, "system_prompt"), "text"))
+        count_tools(event.get("tools"), warnings)
+        parts = (text_at(object_at(event, key), "text") for key in ("system_prompt", "dynamic_context"))
+        return SystemMessage("\n\n".join(filter(None, parts)))
+    added = as_blocks(content_at(event, "extended_content"))
     if kind == "MessageEvent":
         said = object_at(event, "llm_message")
-        content = as_blocks(content_at(said)) + objects_at(event, "extended_content")
-        return AIMessage(content) if said.get("role") == "assistant" else HumanMessage(content)
+        content = as_blocks(content_at(said)) + added
+        return reasoned_reply(content, [], said, warnings) if said.get("role") == "assistant" else HumanMessage(content)
     if kind == "ActionEvent":
         call = tool_call(event.get("tool_name"), object_at(event, "tool_call").get("arguments"), call_id, warnings)
-        return AIMessage(content_at(event, "thought"), tool_calls=[call], id=text_at(event, "llm_response_id") or None)
+        reply = reasoned_reply(content_at(event, "thought"), [call], event, warnings)
+        reply.id = text_at(event, "llm_response_id") or None
+        return reply
     if kind == "ObservationEvent":
         seen = object_at(event, "observation")
         if "content" not in seen:
             raise ValueError("the observation has no content")
         status = "error" if seen.get("is_error") else "success"
-        return ToolMessage(content_at(seen), tool_call_id=call_id, status=status)
+        content = as_blocks(observed(content_at(seen), seen, warnings)) + added
+        return ToolMessage(content, tool_call_id=call_id, status=status)
     if kind in _FAILURES:
         return ToolMessage(text_at(event, _FAILURES[kind]), tool_call_id=call_id, status="error")
     return None

@@ -1,18 +1,20 @@
 """From a file to its transcripts."""
 
 import os
+from itertools import islice
 from pathlib import Path
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from context_compression.core.text import one_line
 from context_compression.sessions.causes import cause_of
-from context_compression.sessions.transcripts.documents import read_documents
+from context_compression.sessions.transcripts.documents import read_values
 from context_compression.sessions.transcripts.finder import HARNESSES, find_sessions, format_of
 from context_compression.sessions.transcripts.repair import repair
 from context_compression.sessions.transcripts.transcript import Recording, Transcript, TranscriptError, Warnings
 
 _CAUSE_CHARS = 200
+_RECORDS_TRIED = 10_000
 
 
 def read_transcripts(path: str | os.PathLike[str], *, require_reply: bool = True) -> list[Transcript]:
@@ -22,7 +24,7 @@ def read_transcripts(path: str | os.PathLike[str], *, require_reply: bool = True
     Warnings about the file as a whole go with the last transcript.
     """
     path, warnings = Path(path), Warnings()
-    recordings = find_sessions(path, read_documents(path, warnings), warnings)
+    recordings = _in_json(path, warnings)
     if not recordings:
         names = ", ".join(known.NAME for known in HARNESSES)
         raise TranscriptError(f"no OpenAI or LangChain messages found, nor another known format (Anthropic, {names})")
@@ -39,6 +41,14 @@ def read_transcripts(path: str | os.PathLike[str], *, require_reply: bool = True
     return [_transcript(*session) for session in sessions]
 
 
+def _in_json(path: Path, warnings: Warnings) -> list[Recording]:
+    values = read_values(path, warnings)
+    first = list(islice(values, _RECORDS_TRIED))
+    if len(first) == _RECORDS_TRIED and not find_sessions(path, first, Warnings()):
+        raise TranscriptError(f"not a transcript: no message in its first {_RECORDS_TRIED:,} records")
+    return find_sessions(path, [*first, *values], warnings)
+
+
 def _messages(recording: Recording, session: str) -> list[BaseMessage]:
     try:
         messages = format_of(recording).read(recording)
@@ -51,7 +61,7 @@ def _messages(recording: Recording, session: str) -> list[BaseMessage]:
 
 def _names(path: Path, recordings: list[Recording]) -> list[str]:
     """The file's name; with several sessions, also their ids, or numbers where ids do not tell them apart."""
-    stem = Path(path.name.removesuffix(".gz")).stem
+    stem = Path(path.name.removesuffix(".gz").removesuffix(".zst")).stem
     if len(recordings) == 1:
         return [stem]
     ids = [":".join(filter(None, (recording.user_id, recording.session_id))) for recording in recordings]

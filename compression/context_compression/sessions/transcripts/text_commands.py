@@ -3,16 +3,16 @@
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from context_compression.sessions.transcripts import message_list
-from context_compression.sessions.transcripts.fields import content_at, tool_call
+from context_compression.sessions.transcripts.fields import content_at, reasoned_reply, tool_call
 from context_compression.sessions.transcripts.transcript import Record, Warnings
 
 _ID_PREFIX = "text_command_"
 
 
-def add_command(messages: list[BaseMessage], thought: str, command: str, warnings: Warnings) -> None:
+def add_command(messages: list[BaseMessage], record: Record, thought: str, command: str, warnings: Warnings) -> None:
     warnings["commands written as text, read as bash calls"] += 1
     call = tool_call("bash", {"command": command}, f"{_ID_PREFIX}{len(messages)}", warnings)
-    messages.append(AIMessage(thought, tool_calls=[call]))
+    messages.append(reasoned_reply(thought, [call], record, warnings))
 
 
 def add_message(messages: list[BaseMessage], record: Record, warnings: Warnings) -> None:

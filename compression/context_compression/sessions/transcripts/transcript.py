@@ -19,6 +19,11 @@ UNKNOWN = "unknown records, left out"
 BOOKKEEPING = "bookkeeping records, left out"
 SUB_AGENT = "sub-agent records, left out"
 COMPACTION = "the harness's own compactions, left out"
+TOOLS = "tool definitions, left out"
+REASONING = "reasoning items, left out"
+ELSEWHERE = "links to history that is not in this file, not followed"
+REWOUND = "messages undone by a rewind, left out"
+OTHER_BRANCH = "records on an abandoned branch, left out"
 
 
 class TranscriptError(CompressionError):
@@ -70,9 +75,27 @@ class Recording:
         """The records, for a look that neither counts nor moves `position`."""
         return (record for record in self.records if isinstance(record, dict))
 
+    def last_branch(self, parent_key: str) -> Iterator[Record]:
+        """Of a log that is a tree, the way to its last record. A record that names no parent follows the one before."""
+        places: dict[str, int] = {}
+        parents: list[int] = []
+        for place, record in enumerate(self.objects()):
+            parent = record.get(parent_key)
+            parents.append(places.get(parent, -1) if isinstance(parent, str) else place - 1)
+            places[str(record.get("id"))] = place
+        branch, place = set(), len(parents) - 1
+        while place >= 0:
+            branch.add(place)
+            place = parents[place]
+        for place, record in enumerate(self):
+            if place in branch:
+                yield record
+            else:
+                self.warnings[OTHER_BRANCH] += 1
+
     def stamp(self, record: Record, messages: Iterable[BaseMessage]) -> None:
-        """Give `messages` the record's `timestamp`, if it has one."""
-        if (value := record.get("timestamp")) is None:
+        """Give `messages` the record's `timestamp` or `ts`, if it has one."""
+        if (value := record.get("timestamp", record.get("ts"))) is None:
             return
         try:
             time = _seconds(value)
