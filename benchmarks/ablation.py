@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from benchmarks.markdown import page, ratio, table
-from benchmarks.records import Results, completed, cost_ratio, share
+from benchmarks.records import Results
 from benchmarks.runner import Jobs, find_sessions, load_results, make_folder, new_app, replay_all
 from benchmarks.subjects import PRESETS, SUBJECTS, ours
 from context_compression.cli.output import WRONG_CALL, stop
+from context_compression.replay.comparison import completed, cost_ratio, share
 from context_compression.replay.labels import percent, short_number
 
 VARIANTS = {

@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from benchmarks.records import Record, Results, completed, cost_ratio, share
+from benchmarks.records import Record, Results
 from benchmarks.subjects import LABELS, PRESETS
+from context_compression.replay.comparison import completed, cost_ratio, share
 from context_compression.replay.labels import percent, printable, short_number
 from context_compression.replay.results import LAYERS
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from benchmarks.records import LOW_READ, Record
 from benchmarks.subjects import Setup, Subject
+from context_compression.core.prices import Prices
 from context_compression.replay.harness import Replay
 from context_compression.replay.identifiers import identifiers
-from context_compression.replay.results import Prices, Run, Share
 
 
 class _Observer:
@@ -53,33 +53,19 @@ def measure(replay: Replay, key: str, subject: Subject, window: int, *, search: 
             limit = window if subject.enforces_window else sys.maxsize
             run = replay.run(observer.build, limit, on_request=observer.on_request)
     edits = [(edit.call, edit.layer) for edit in run.edits]
-    return Record(
-        session=replay.transcript.name,
+    return Record.of(
+        replay.transcript.name,
+        run,
+        window,
+        Prices(),
         window=window,
         subject=key,
-        error=run.error,
-        rejected=run.rejected + sum(call.tokens > window for call in run.requests),
         broken_pairs=sum(call.broken_pairs for call in run.requests),
-        task_kept=sum((call.task_kept for call in run.calls), Share()),
-        said_kept=sum((call.said_kept for call in run.calls), Share()),
-        far_recall=sum((call.far_recall for call in run.calls), Share()),
         overhead_seconds=run.seconds - baseline.seconds,
         tokens=[call.tokens for call in run.calls],
-        costs=_costs(run),
         cost_at_low_read=round(run.cost(Prices(cache_read=LOW_READ)), 2),
-        file_edits=run.file_edits,
-        rereads=len(run.rereads),
         cache_expiries=run.expiries,
         edits=edits
         or [(call.before_call, "summary") for call in run.summary_calls if call.before_call < len(run.calls)],
         counts=observer.counts,
     )
-
-
-def _costs(run: Run) -> list[float]:
-    costs = [call.cost(Prices()) for call in run.calls]
-    extras = [(reread.before_call, reread.call.cost(Prices())) for reread in run.rereads]
-    extras += [(call.before_call, call.cost(Prices())) for call in run.summary_calls]
-    for index, cost in extras if costs else ():
-        costs[min(index, len(costs) - 1)] += cost
-    return [round(cost, 2) for cost in costs]

@@ -10,13 +10,14 @@ from benchmarks import charts
 from benchmarks.headroom_peer import headroom
 from benchmarks.markdown import page, ratio, table
 from benchmarks.measure import measure
-from benchmarks.records import LOW_READ, Record, Results, completed, cost_ratio, count, halves, overhead_ms, share
+from benchmarks.records import LOW_READ, Record, Results, count, halves, overhead_ms
 from benchmarks.runner import Jobs, Session, counter, find_sessions, load_results, make_folder, new_app, replay_all
 from benchmarks.subjects import HEADROOM, LABELS, PRESETS, SUBJECTS, Subject, ours
 from context_compression.cli.output import FAILURE, WRONG_CALL, stop, stop_on, warn
+from context_compression.core.prices import Prices
+from context_compression.replay.comparison import REFERENCE, SHARES, compare, completed, cost_ratio
 from context_compression.replay.harness import Replay
 from context_compression.replay.labels import decimal, percent, short_number
-from context_compression.replay.results import Prices
 
 WINDOWS = (32_000, 128_000)
 _HEADINGS = (
@@ -109,7 +110,7 @@ def _main_rows(results: Results) -> Iterator[list[object]]:
     for window in results.windows:
         for key in results.subjects(window):
             records = results.of(key, window)
-            figures = _figures(records, results.of("deepagents", window))
+            figures = _figures(records, results.of(REFERENCE, window))
             if key == "none":
                 figures[-1] = "-"
             if key in ("none", HEADROOM) and completed(records) == records:  # with no window, that is no feat
@@ -119,20 +120,21 @@ def _main_rows(results: Results) -> Iterator[list[object]]:
 
 def _half_rows(results: Results) -> Iterator[list[object]]:
     for window in results.windows:
-        for key in (*PRESETS, "deepagents"):
+        for key in (*PRESETS, REFERENCE):
             for half, records in halves(results.of(key, window)).items():
                 if records:
-                    yield [short_number(window), f"{key}, {half}", *_figures(records, results.of("deepagents", window))]
+                    yield [short_number(window), f"{key}, {half}", *_figures(records, results.of(REFERENCE, window))]
 
 
 def _figures(records: list[Record], reference: list[Record]) -> list[object]:
+    row = compare(records, reference)
     return [
-        f"{len(completed(records))} of {len(records)}",
-        sum(record.rejected for record in records),
-        ratio(cost_ratio(records, reference)),
+        f"{row['completed']} of {row['sessions']}",
+        row["rejected_requests"],
+        ratio(row["cost_vs_deepagents"]),
         ratio(cost_ratio(records, reference, "cost_at_low_read")),
-        f"{sum(r.rereads for r in completed(records))} of {sum(r.file_edits for r in completed(records))}",
-        *(percent(share(records, field)) for field in ("task_kept", "said_kept", "far_recall")),
+        f"{row['rereads']} of {row['file_edits']}",
+        *(percent(row[name]) for name in SHARES),
         decimal(overhead_ms(records)),
     ]
 

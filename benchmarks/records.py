@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from context_compression.replay.results import Share
+from context_compression.replay.comparison import Score, completed
 
 LOW_READ = 0.05
 """What the newest models charge for a cached token."""
@@ -16,33 +16,21 @@ LOW_READ = 0.05
 _PACKAGES = ("context-compression", "deepagents", "langchain", "langgraph", "langmem")
 
 
-class Record(BaseModel):
-    session: str
+class Record(Score):
+    """A score, with what only the benchmarks' tables and charts show."""
+
     window: int
     subject: str
-    error: str | None
-    rejected: int
     broken_pairs: int
-    task_kept: Share
-    said_kept: Share
-    far_recall: Share
     overhead_seconds: float
     tokens: list[int]
-    """Of each request."""
-    costs: list[float]
-    """Of each request, with the summary calls and the re-read made for it. The last has those that came after it."""
-    cost_at_low_read: float = 0.0
-    file_edits: int = 0
-    rereads: int = 0
-    cache_expiries: int = 0
+    """Of each step."""
+    cost_at_low_read: float
+    cache_expiries: int
     edits: list[tuple[int, str]]
-    """The call and the layer. A peer's summary calls count as "summary"."""
+    """The step's index and the layer. A peer's summary calls count as "summary"."""
     counts: dict[str, int]
     """See `measure.py`."""
-
-    @property
-    def cost(self) -> float:
-        return sum(self.costs)
 
 
 def describe_machine() -> str:
@@ -52,6 +40,8 @@ def describe_machine() -> str:
 
 
 class Results(BaseModel):
+    """Every record of a benchmark, and where it ran."""
+
     machine: str = Field(default_factory=describe_machine)
     exact_tokens: bool
     records: list[Record]
@@ -71,25 +61,8 @@ class Results(BaseModel):
         path.write_text(self.model_dump_json(), "utf-8")
 
 
-def completed(records: Iterable[Record]) -> list[Record]:
-    return [record for record in records if record.error is None]
-
-
-def share(records: Iterable[Record], field: str) -> float | None:
-    """Pooled over the completed sessions."""
-    return sum((getattr(record, field) for record in completed(records)), Share()).value
-
-
 def count(records: Iterable[Record], key: str) -> int:
     return sum(record.counts.get(key, 0) for record in completed(records))
-
-
-def cost_ratio(records: Iterable[Record], reference: Iterable[Record], field: str = "cost") -> float | None:
-    """Over the sessions that both completed."""
-    theirs = {record.session: getattr(record, field) for record in completed(reference)}
-    both = [record for record in completed(records) if record.session in theirs]
-    total = sum(theirs[record.session] for record in both)
-    return sum(getattr(record, field) for record in both) / total if total else None
 
 
 def overhead_ms(records: Iterable[Record]) -> float | None:

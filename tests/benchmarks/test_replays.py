@@ -5,13 +5,14 @@ from typer.testing import CliRunner
 
 from benchmarks import ablation, peers, speed, wait
 from benchmarks.measure import measure
-from benchmarks.records import Record, cost_ratio, halves
+from benchmarks.records import Record, halves
 from benchmarks.runner import counter, load_results
 from benchmarks.subjects import SUBJECTS, ours
+from context_compression.core.prices import Prices
+from context_compression.replay.comparison import cost_ratio
 from context_compression.replay.harness import Replay
 from context_compression.replay.meter import Meter
 from context_compression.replay.models import SummaryModel
-from context_compression.replay.results import Prices
 from tests.replay.recordings import load, long_session, save, say, step
 
 

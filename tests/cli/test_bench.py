@@ -114,4 +114,4 @@ def test_a_session_that_no_agent_can_be_built_for_does_not_stop_the_others(comma
     save(tmp_path, long_session(1), "b.json")
     done = command("bench", tmp_path, "--out", tmp_path / "out")
     assert done.exit_code == 1
-    assert "a: stopped after 0 calls" in done.stderr and "1 of 2 sessions" in done.stdout
+    assert "a: stopped after 0 steps" in done.stderr and "1 of 2 sessions" in done.stdout

@@ -35,7 +35,7 @@ def test_sweep_fills_in_what_is_left_out(command, tmp_path):
 
 def test_one_bad_setting_stops_it_before_any_replay(command, tmp_path):
     done = command("bench", save(tmp_path, long_session(1)), "--preset", "economy", "--preset", "thrifty")
-    assert (done.exit_code, "calls" in done.stderr, "preset" in done.stderr) == (2, False, True)
+    assert (done.exit_code, "steps" in done.stderr, "preset" in done.stderr) == (2, False, True)
 
 
 def test_the_verdict_prices_recall_and_passes_over_failures():

@@ -2,10 +2,10 @@ import pytest
 from langchain.agents.middleware import wrap_model_call
 
 from context_compression import compression_middleware, load_history
+from context_compression.core.prices import Prices
 from context_compression.core.tokens import ESTIMATE
 from context_compression.engine.clock import current_clock
 from context_compression.replay.harness import Replay
-from context_compression.replay.results import Prices
 from tests.replay.recordings import asks, call, editing_session, load, result, say, source_line, step
 from tests.replay.test_harness import REPLY, USER, figures, replay_of, sending
 

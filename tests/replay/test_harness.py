@@ -2,11 +2,11 @@ import pytest
 from langchain.agents.middleware import AgentMiddleware, SummarizationMiddleware, wrap_model_call
 from langchain_core.tools import tool
 
+from context_compression.core.prices import Prices
 from context_compression.core.tokens import ESTIMATE
 from context_compression.replay.harness import Replay
 from context_compression.replay.identifiers import far_identifiers, identifiers
 from context_compression.replay.metrics import Outcome, metrics
-from context_compression.replay.results import Prices
 from tests.replay.recordings import asks, call, load, long_session, result, say, step
 
 USER, REPLY = say("user", "go"), say("assistant", "done")

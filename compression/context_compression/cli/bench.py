@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from context_compression.cli import output
+from context_compression.cli.comparison import comparison, print_comparison
 from context_compression.cli.curve import print_curve
 from context_compression.cli.output import FAILURE, WRONG_CALL, stop, stop_on
 from context_compression.cli.prices import CacheRead, CacheWrite, chosen_prices
@@ -19,38 +20,62 @@ from context_compression.cli.tables import print_sessions, print_totals
 from context_compression.pricing import list_prices
 from context_compression.replay.labels import printable
 from context_compression.replay.metrics import LIMITS_NOTE, Outcome, metrics
-from context_compression.replay.report import session_report, sessions_csv, to_csv
+from context_compression.replay.report import session_report, to_csv
 from context_compression.replay.results import Curve
 from context_compression.replay.svg import chart
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".zst")
+_TRIGGER = 0.85
+_CURVES = 3
+_MEANINGS = {
+    "Cost": "in plain input tokens, with the cache, summary calls and re-reads",
+    "Rejected": "requests over the window",
+    "Re-reads": "extra steps to read again a file that the agent is about to edit",
+    "Task kept": "requests that hold the user's first message word for word",
+    "Said kept": "the same, for that message and all the user's short ones",
+    "Far recall": "names used again after over 10 steps that were still in the request",
+}
 
 
 def bench(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Recorded sessions.")],
     window: Annotated[int, typer.Option(min=1, max=10**9, help="The model's input limit, in tokens.")] = 128_000,
     trigger: Annotated[
-        list[str] | None, typer.Option(help="A fraction of the window (0.85), or tokens. Repeat it to compare.")
+        list[str] | None,
+        typer.Option(help="When to compress: a fraction of the window (default 0.85), or tokens. Repeat to compare."),
     ] = None,
     preset: Annotated[
-        list[str] | None, typer.Option(help="balanced (the default) or economy. Repeat it to compare.")
+        list[str] | None, typer.Option(help="balanced (the default) or economy. Repeat to compare.")
     ] = None,
     sweep: Annotated[bool, typer.Option("--sweep", help="Compare both presets at three triggers.")] = False,
+    given: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="OPTION=VALUE", help="Set an option, such as offload_tokens=5000. Repeatable."),
+    ] = None,
+    peers: Annotated[
+        bool,
+        typer.Option(
+            "--peers", help="Compare both presets with deepagents, LangChain and langmem. Needs the bench extra."
+        ),
+    ] = False,
     model: Annotated[str | None, typer.Option(help="Use this model's list prices, and print dollars.")] = None,
     cache_read: CacheRead = None,
     cache_write: CacheWrite = None,
-    curves: Annotated[int, typer.Option(min=0, help="Draw this many of the longest sessions.")] = 3,
-    out: Annotated[Path | None, typer.Option(help="Write the results here: JSON, CSV and a chart.")] = None,
-    workspace: Annotated[str | None, typer.Option(help="Keep what the replays store here.")] = None,
+    curves: Annotated[
+        int | None, typer.Option(min=0, help=f"Draw this many of the longest sessions.  [default: {_CURVES}]")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the results: JSON, CSV and any chart.")] = None,
+    workspace: Annotated[str | None, typer.Option(help="Keep the replays here, for the sessions commands.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
 ) -> None:
-    """Replay recorded sessions and measure tokens, cost and retention.
+    """Replay recorded sessions, and measure cost and what is kept.
 
     Reads OpenAI, Anthropic and LangChain messages, and the logs of Claude Code, Codex and other agents.
     No model is called.
     """
     files = find_files(paths)
-    settings = _settings(trigger, preset, sweep)
+    if peers and curves:
+        stop("--peers prints a table and draws no curves. Run bench without it for those.", WRONG_CALL)
     listed = None if model is None else list_prices(model)
     if model is not None and listed is None:
         hint = "Try provider:model, or give --cache-read and --cache-write instead."
@@ -59,40 +84,63 @@ def bench(
     input_dollars = listed.input_dollars if listed else None
 
     from context_compression.cli.bench_run import Bench
+    from context_compression.cli.set_option import parse_options
     from workspace_fs import WorkspaceError
 
+    with stop_on(ValueError, code=WRONG_CALL):
+        options = parse_options(given or [])
+    triggers = _values("trigger", trigger, options) or (TRIGGERS if sweep else [str(_TRIGGER)])
+    presets = _values("preset", preset, options) or (PRESETS if sweep or peers else ["balanced"])
+    settings = [
+        {"trigger": each, "preset": name}
+        for name in dict.fromkeys(presets)
+        for each in dict.fromkeys(map(_parse_trigger, triggers))
+    ]
     with ExitStack() as cleanup:
         if workspace is None:
             workspace = cleanup.enter_context(TemporaryDirectory(prefix="context-compression-"))
         with stop_on(ValueError, WorkspaceError, code=WRONG_CALL):
-            runner = Bench(workspace, window, settings, model)
+            runner = Bench(workspace, window, settings, options, model, _peers() if peers else {})
         if out:
             with stop_on(OSError, code=WRONG_CALL):
                 out.mkdir(parents=True, exist_ok=True)
         runner.replay_files(files)
 
+    shared = {"window": window, "options": runner.options, "prices": asdict(prices), "model": model}
     common = {"exact_tokens": runner.counter.exact, "note": LIMITS_NOTE, "unreadable": runner.unreadable}
-    reports = [
-        {
-            "settings": {"window": window, **options, "prices": asdict(prices), "model": model},
-            "total": metrics(outcomes, prices, input_dollars),
-            "sessions": [session_report(outcome, prices, input_dollars) for outcome in outcomes],
-            **common,
-        }
-        for options, outcomes in zip(settings, runner.outcomes, strict=True)
-    ]
-    if len(reports) == 1:
-        _show_one(reports[0], runner.outcomes[0], curves, out, as_json)
+    if peers:
+        rows = comparison(runner, settings, window, prices, input_dollars)
+        _show_comparison({"settings": shared, "comparison": rows, **common}, out, as_json)
+    elif len(settings) > 1:
+        rows = [
+            {"preset": own["preset"], "trigger": own["trigger"], "trigger_tokens": _trigger_tokens(shared | own)}
+            | metrics(outcomes, prices, input_dollars)
+            for own, outcomes in zip(settings, runner.outcomes, strict=True)
+        ]
+        _show_sweep({"settings": shared, "sweep": rows, "verdict": verdict(rows), **common}, out, as_json)
     else:
-        _show_sweep(reports, common, out, as_json)
+        (outcomes,) = runner.outcomes
+        total = metrics(outcomes, prices, input_dollars)
+        sessions = [session_report(outcome, prices, input_dollars) for outcome in outcomes]
+        report = {"settings": shared | settings[0], "total": total, "sessions": sessions, **common}
+        _show_one(report, outcomes, _CURVES if curves is None else curves, out, as_json)
     if runner.failed:
         raise typer.Exit(FAILURE)
 
 
-def _settings(triggers: list[str] | None, presets: list[str] | None, sweep: bool) -> list[dict[str, Any]]:
-    parsed = dict.fromkeys(map(_parse_trigger, triggers or (TRIGGERS if sweep else ["0.85"])))
-    named = dict.fromkeys(presets or (PRESETS if sweep else ["balanced"]))
-    return [{"trigger": trigger, "preset": preset} for preset in named for trigger in parsed]
+def _values(name: str, flags: list[str] | None, options: dict[str, Any]) -> list[str] | None:
+    """Takes `trigger` or `preset` out of `options`: setting one is the same as giving its flag."""
+    if name not in options:
+        return flags
+    if flags:
+        stop(f"give {name} with --{name} or with --set, not both", WRONG_CALL)
+    return [str(options.pop(name))]
+
+
+def _peers() -> dict[str, Any]:
+    with stop_on(ImportError, code=FAILURE):
+        from context_compression.replay.peers import PEERS
+    return PEERS
 
 
 def _show_one(report: dict[str, Any], outcomes: list[Outcome], curves: int, out: Path | None, as_json: bool) -> None:
@@ -101,34 +149,38 @@ def _show_one(report: dict[str, Any], outcomes: list[Outcome], curves: int, out:
     if as_json:
         typer.echo(json.dumps(report))
     elif drawn:
-        _print_report(report, drawn[:curves])
+        for curve in drawn[:curves]:
+            print_curve(curve)
+        if len(drawn) > 1:
+            print_sessions(report["sessions"])
+        print_totals(report["total"])
+        _print_notes(report, "Cost", "Re-reads", "Task kept", "Said kept", "Far recall")
     if out and drawn:
-        files = {
-            "bench.json": json.dumps(report, indent=1),
-            "bench.csv": sessions_csv(report["sessions"]),
-            "bench.svg": chart(drawn, _describe(report)),
-        }
-        _write(files, out)
+        rows = [{"name": s["name"], **s["metrics"], "error": s["error"]} for s in report["sessions"]]
+        _write(out, "bench", report, rows, svg=chart(drawn, _describe(report)))
 
 
-def _show_sweep(reports: list[dict[str, Any]], common: dict[str, Any], out: Path | None, as_json: bool) -> None:
-    rows = [_sweep_row(report["settings"], report["total"]) for report in reports]
-    settings = {key: reports[0]["settings"][key] for key in ("window", "prices", "model")}
-    report = {"settings": settings, "sweep": rows, "verdict": verdict(rows), **common}
+def _show_sweep(report: dict[str, Any], out: Path | None, as_json: bool) -> None:
+    rows = report["sweep"]
     if as_json:
         typer.echo(json.dumps(report))
     elif rows[0]["sessions"]:
         print_sweep(rows)
         output.say(f"{report['verdict']}\n", "bold")
-        given = f"Window {settings['window']:,} tokens. {_describe_prices(settings)}"
-        _print_notes(given if common["exact_tokens"] else f"{given} {output.ESTIMATE_NOTE}")
+        _print_notes(report, "Cost", "Said kept", "Far recall")
     if out and rows[0]["sessions"]:
-        _write({"sweep.json": json.dumps(report, indent=1), "sweep.csv": to_csv(rows)}, out)
+        _write(out, "sweep", report, rows)
 
 
-def _sweep_row(settings: dict[str, Any], total: dict[str, Any]) -> dict[str, Any]:
-    named = {"preset": settings["preset"], "trigger": settings["trigger"]}
-    return {**named, "trigger_tokens": _trigger_tokens(settings), **total}
+def _show_comparison(report: dict[str, Any], out: Path | None, as_json: bool) -> None:
+    rows = report["comparison"]
+    if as_json:
+        typer.echo(json.dumps(report))
+    elif rows[0]["sessions"]:
+        print_comparison(rows, with_triggers=any(row["trigger"] not in (None, _TRIGGER) for row in rows))
+        _print_notes(report, "Rejected", "Re-reads", "Task kept", "Said kept", "Far recall")
+    if out and rows[0]["sessions"]:
+        _write(out, "comparison", report, [{key: row[key] for key in row if key != "failures"} for row in rows])
 
 
 def find_files(paths: list[Path]) -> list[Path]:
@@ -172,31 +224,27 @@ def _curve(outcome: Outcome, settings: dict[str, Any]) -> Curve:
 
 
 def _describe(report: dict[str, Any]) -> str:
-    settings = "Window {window:,} tokens, trigger {trigger:,}, preset {preset}.".format(**report["settings"])
-    return settings if report["exact_tokens"] else f"{settings} {output.ESTIMATE_NOTE}"
+    settings = report["settings"]
+    own = ", trigger {trigger:,}, preset {preset}".format(**settings) if "preset" in settings else ""
+    options = (f", {name}={json.dumps(value, ensure_ascii=False)}" for name, value in settings["options"].items())
+    text = printable(f"Window {settings['window']:,} tokens{own}{''.join(options)}.")
+    return text if report["exact_tokens"] else f"{text} {output.ESTIMATE_NOTE}"
 
 
-def _describe_prices(settings: dict[str, Any]) -> str:
-    prices = "Cache read {cache_read:.3g}, cache write {cache_write:.3g}.".format(**settings["prices"])
-    if settings["model"] is None:
-        return prices
-    return f"{prices} Dollars are at the list price of {printable(settings['model'])}, without the agent's output."
+def _print_notes(report: dict[str, Any], *terms: str) -> None:
+    settings = report["settings"]
+    prices = "A cached token is priced at {cache_read:.3g} and any other at {cache_write:.3g}.".format(
+        **settings["prices"]
+    )
+    if settings["model"] is not None:
+        prices += f" Dollars are at the list price of {printable(settings['model'])}, without the agent's output."
+    meanings = "\n".join(f"{term}: {_MEANINGS[term]}." for term in terms)
+    output.out.print(f"{meanings}\n\n{_describe(report)} {prices} {LIMITS_NOTE}", style="dim")
 
 
-def _print_report(report: dict[str, Any], curves: list[Curve]) -> None:
-    for curve in curves:
-        print_curve(curve)
-    if len(report["sessions"]) > 1:
-        print_sessions(report["sessions"])
-    print_totals(report["total"])
-    _print_notes(f"{_describe(report)} {_describe_prices(report['settings'])}")
-
-
-def _print_notes(settings: str) -> None:
-    output.out.print(f"{settings} Cost is in uncached input tokens. {LIMITS_NOTE}", style="dim")
-
-
-def _write(files: dict[str, str], folder: Path) -> None:
+def _write(folder: Path, stem: str, report: dict[str, Any], rows: list[dict[str, Any]], **more: str) -> None:
+    texts = {"json": json.dumps(report, indent=1), "csv": to_csv(rows), **more}
+    files = {f"{stem}.{suffix}": text for suffix, text in texts.items()}
     with stop_on(OSError, code=FAILURE):
         for name, text in files.items():
             (folder / name).write_bytes(text.encode(errors="backslashreplace"))

@@ -1,47 +1,62 @@
 """The work of `bench`, apart from the command so that `--help` need not import it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from uuid import uuid4
+from warnings import catch_warnings
 
-from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from context_compression import compression_middleware, load_history
+from context_compression import CompressionConfig, compression_middleware, load_history
 from context_compression.cli.output import ENCODING_WAIT_SECONDS, complain, err, warn
 from context_compression.engine.encoding import load_counter
 from context_compression.errors import CompressionError
-from context_compression.replay.harness import CACHE_OPTIONS, Replay
+from context_compression.replay.harness import Replay
 from context_compression.replay.labels import counted, printable
 from context_compression.replay.metrics import Outcome
 from context_compression.replay.models import RequestCallback
-from context_compression.replay.results import Run
+from context_compression.replay.results import CACHE_SECONDS, Run
 from context_compression.sessions.causes import cause_of
 from context_compression.sessions.transcripts import Transcript, TranscriptError, read_transcripts
 from workspace_fs import WorkspaceError, open_workspace
 
+Peer = Callable[[BaseChatModel, int, Path], list[Any]]
+
 
 class Bench:
-    """Replays files under this package's middleware. A bad file or session is reported and passed over."""
+    """Replays files under this package's middleware and any peers. A bad file or session is reported and skipped."""
 
-    def __init__(self, workspace: str, window: int, settings: list[dict[str, Any]], model_name: str | None) -> None:
-        self._model_name = model_name
+    def __init__(
+        self,
+        workspace: str,
+        window: int,
+        settings: list[dict[str, Any]],
+        options: dict[str, Any],
+        model_name: str | None,
+        peers: Mapping[str, Peer],
+    ) -> None:
+        """Each of `settings` is replayed with `options`. A bad one raises `ValueError`."""
+        self._model_name, self._window, self._peers = model_name, window, peers
         self._workspace = open_workspace(workspace)
-        self._window = window
-        self._settings = [{**options, **CACHE_OPTIONS, "record": "all"} for options in settings]
-        for options in self._settings:
-            try:
-                compression_middleware(self._workspace, max_input_tokens=window, **options)  # checks them
-            except ValueError as error:
-                raise ValueError(cause_of(error)) from error
+        self._settings = [{"cache_seconds": CACHE_SECONDS, "record": "all", **options, **own} for own in settings]
+        try:
+            for setting in self._settings:
+                config = CompressionConfig(max_input_tokens=window, **setting)
+                compression_middleware(self._workspace, config=config)  # some options must suit the workspace
+        except ValueError as error:
+            raise ValueError(cause_of(error)) from error
+        self.options = config.model_dump(mode="json", include=set(options), exclude_unset=True)
+        """As they were understood."""
+        self._cache_seconds = config.cache_seconds or CACHE_SECONDS
         self.counter = load_counter(wait=ENCODING_WAIT_SECONDS)
         self.outcomes: list[list[Outcome]] = [[] for _ in settings]
         """For each setting, for each session."""
+        self.peer_runs: dict[str, list[Run]] = {name: [] for name in peers}
         self.unreadable: list[dict[str, str]] = []
 
     @property
@@ -75,34 +90,50 @@ class Bench:
     def _replay_showing(self, transcript: Transcript, progress: Progress, position: str) -> None:
         for warning in transcript.warnings:
             warn(f"{transcript.name}: {warning}")
-        replay = Replay(transcript, self.counter)
+        replay = Replay(transcript, self.counter, cache_seconds=self._cache_seconds)
         label = f"{position} {printable(transcript.name)}"
         if progress.disable:
-            err.print(f"{label}: {counted(len(replay.replies), 'call')}", style="dim", soft_wrap=True)
-        task = progress.add_task(label, total=len(replay.replies) * len(self._settings))
+            err.print(f"{label}: {counted(len(replay.replies), 'step')}", style="dim", soft_wrap=True)
+        task = progress.add_task(label, total=len(replay.replies) * (len(self._settings) + len(self._peers)))
+
+        def advance(index: int, messages: object) -> None:
+            progress.update(task, advance=1, refresh=index % 10 == 0)
+
         for options, outcomes in zip(self._settings, self.outcomes, strict=True):
-            outcomes.append(
-                self._replay(replay, options, lambda i, _: progress.update(task, advance=1, refresh=i % 10 == 0))
-            )
+            outcomes.append(self._replay(replay, options, advance))
+        for name, runs in self.peer_runs.items():
+            runs.append(self._replay_peer(replay, name, advance))
         progress.remove_task(task)
 
     def _replay(self, replay: Replay, options: dict[str, Any], on_request: RequestCallback) -> Outcome:
         name = replay.transcript.name
         baseline = replay.baseline  # first, so that the framework's warm-up is not charged to the subject
         thread_id = f"{printable(name)}-{uuid4().hex[:8]}"
-        subject = partial(self._subject, options)
-        run = replay.run(subject, self._window, thread_id=thread_id, on_request=on_request, model_name=self._model_name)
+        run = replay.run(
+            lambda *_: compression_middleware(self._workspace, **options),
+            self._window,
+            thread_id=thread_id,
+            on_request=on_request,
+            model_name=self._model_name,
+        )
         if run.error:
-            complain(f"{name}: stopped after {counted(len(run.calls), 'call')}: {run.error}")
+            complain(f"{name}: stopped after {counted(len(run.calls), 'step')}: {run.error}")
         exact = not run.error and self._history_is_exact(replay, run)
         # Only figures outlive a session, so memory does not grow with the number of files.
         run, baseline = replace(run, messages=[]), replace(baseline, messages=[])
         return Outcome(name, run, baseline, exact, replay.transcript.warnings)
 
-    def _subject(
-        self, options: dict[str, Any], model: BaseChatModel, summary_model: BaseChatModel, window: int
-    ) -> Sequence[AgentMiddleware[Any, Any]]:
-        return compression_middleware(self._workspace, **options)
+    def _replay_peer(self, replay: Replay, name: str, on_request: RequestCallback) -> Run:
+        # A peer's warnings are advice to its own users.
+        with TemporaryDirectory(prefix="context-compression-") as folder, catch_warnings(action="ignore"):
+            run = replay.run(
+                lambda _, summary_model, window: self._peers[name](summary_model, window, Path(folder)),
+                self._window,
+                on_request=on_request,
+            )
+        if run.error:
+            warn(f"{replay.transcript.name}: {name} stopped after {counted(len(run.calls), 'step')}: {run.error:.200}")
+        return replace(run, messages=[])
 
     def _history_is_exact(self, replay: Replay, run: Run) -> bool:
         try:

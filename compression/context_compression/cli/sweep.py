@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rich import box
-from rich.table import Table
-
 from context_compression.cli.output import out
+from context_compression.cli.tables import layer_counts, new_table
 from context_compression.replay.labels import decimal, dollars, percent, short_number
 from context_compression.replay.results import LAYERS
 
@@ -46,22 +44,21 @@ def _flags(row: Row) -> str:
 
 
 def print_sweep(rows: Sequence[Row]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    table.add_column("Preset")
     cost = "Cost" if rows[0]["dollars"] is None else "Dollars"
-    for heading in ("Trigger", "Done", "Peak", cost, "Cost\nratio", "Said\nkept", "Far\nrecall", "Layers\n1/2/3"):
-        table.add_column(heading, justify="right", no_wrap=True)
+    table = new_table(
+        "Preset", "Trigger", "Completed", "Peak", cost, "Cost\nratio", "Said\nkept", "Far\nrecall", "Layers\n1/2/3"
+    )
     for row in rows:
         table.add_row(
             row["preset"],
             str(row["trigger"]),
-            f"{row['completed']}/{row['sessions']}",
+            f"{row['completed']} of {row['sessions']}",
             short_number(row["peak_tokens"]),
             short_number(row["cost"]) if row["dollars"] is None else dollars(row["dollars"]),
             decimal(row["cost_ratio"]),
             percent(row["said_kept"]),
             percent(row["far_recall"]),
-            "/".join(str(row[f"{layer}_edits"]) for layer in ("offload", "truncate", "summary")),
+            layer_counts(row),
             style="red" if row["completed"] < row["sessions"] else None,
         )
     out.print(table, "")

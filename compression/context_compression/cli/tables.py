@@ -11,11 +11,21 @@ from context_compression.replay.labels import counted, decimal, dollars, percent
 from context_compression.replay.results import LAYERS
 
 
-def print_sessions(sessions: Sequence[dict[str, Any]]) -> None:
+def new_table(label: str, *figures: str) -> Table:
+    """A column of text, then columns of figures."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    table.add_column("Session", overflow="fold")
-    for heading in ("Calls", "Peak", "Cost\nratio", "Task\nkept", "Far\nrecall", "Layers\n1/2/3"):
+    table.add_column(label, overflow="fold")
+    for heading in figures:
         table.add_column(heading, justify="right", no_wrap=True)
+    return table
+
+
+def layer_counts(figures: dict[str, Any]) -> str:
+    return "/".join(str(figures[f"{layer}_edits"]) for layer in ("offload", "truncate", "summary"))
+
+
+def print_sessions(sessions: Sequence[dict[str, Any]]) -> None:
+    table = new_table("Session", "Steps", "Peak", "Cost\nratio", "Task\nkept", "Far\nrecall", "Layers\n1/2/3")
     for session in sessions:
         figures = session["metrics"]
         table.add_row(
@@ -25,7 +35,7 @@ def print_sessions(sessions: Sequence[dict[str, Any]]) -> None:
             decimal(figures["cost_ratio"]),
             percent(figures["task_kept"]),
             percent(figures["far_recall"]),
-            "/".join(str(figures[f"{layer}_edits"]) for layer in ("offload", "truncate", "summary")),
+            layer_counts(figures),
             style="red" if session["error"] else None,
         )
     out.print(table, "")

@@ -53,8 +53,8 @@ class RecordedClock(Clock):
 class PromptCache:
     """The agent's last two requests. Only the agent's own calls write to it or keep it alive."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, clock: Clock, seconds: float = CACHE_SECONDS) -> None:
+        self._clock, self._seconds = clock, seconds
         self._sent: deque[tuple[float, list[Part]]] = deque(maxlen=2)
 
     @property
@@ -74,4 +74,4 @@ class PromptCache:
         return max((shared_tokens(summary_request, request) for request in self._warm()), default=0)
 
     def _warm(self) -> list[list[Part]]:
-        return [request for time, request in self._sent if self._clock.now() - time <= CACHE_SECONDS]
+        return [request for time, request in self._sent if self._clock.now() - time <= self._seconds]

@@ -29,15 +29,20 @@ from context_compression.sessions.transcripts import Transcript
 Subject = Callable[[BaseChatModel, BaseChatModel, int], Sequence[AgentMiddleware[Any, Any]]]
 """Builds the middleware under test from the replay model, the summary model and the window."""
 
-CACHE_OPTIONS = {"cache_seconds": CACHE_SECONDS}
-"""Tells this package's middleware how long a replay's cache lives."""
-
 
 class Replay:
     """A session made ready to be replayed, under any number of subjects."""
 
-    def __init__(self, transcript: Transcript, counter: TokenCounter, *, rereads: bool = True) -> None:
+    def __init__(
+        self,
+        transcript: Transcript,
+        counter: TokenCounter,
+        *,
+        rereads: bool = True,
+        cache_seconds: float = CACHE_SECONDS,
+    ) -> None:
         self.transcript = transcript
+        self._cache_seconds = cache_seconds
         first, *rest = transcript.messages
         self._system_prompt = first if isinstance(first, SystemMessage) else None
         self._history = rest if self._system_prompt else transcript.messages
@@ -69,7 +74,7 @@ class Replay:
         """
         profile: ModelProfile = {"max_input_tokens": window}
         clock = RecordedClock(self.transcript.call_times)
-        cache = PromptCache(clock)
+        cache = PromptCache(clock, self._cache_seconds)
         summariser = SummaryModel(meter=self._meter, profile=profile, model=summary_model, prompt_cache=cache)
         model = ReplayModel(
             replies=self.replies[:calls],

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from context_compression.replay.results import LAYERS, Prices, Run, Share
+from context_compression.core.prices import Prices
+from context_compression.replay.results import LAYERS, Run, Share
 
 LIMITS_NOTE = (
     "A replay shows tokens, cost and retention, not task success: replies are recorded, "

@@ -5,8 +5,9 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
+from context_compression.core.prices import Prices
 from context_compression.replay.metrics import Outcome, metrics
-from context_compression.replay.results import Prices, edit_fields
+from context_compression.replay.results import edit_fields
 
 
 def session_report(outcome: Outcome, prices: Prices, input_dollars: float | None = None) -> dict[str, Any]:
@@ -22,11 +23,6 @@ def session_report(outcome: Outcome, prices: Prices, input_dollars: float | None
         "uncompressed_tokens": [call.tokens for call in outcome.baseline.calls],
         "edits": [{"step": edit.call + 1, **edit_fields(edit.event)} for edit in run.edits],
     }
-
-
-def sessions_csv(sessions: Sequence[dict[str, Any]]) -> str:
-    """One row for each of `session_report`'s results."""
-    return to_csv([{"name": s["name"], **s["metrics"], "error": s["error"]} for s in sessions])
 
 
 def to_csv(rows: Sequence[dict[str, Any]]) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from context_compression.core.prices import Prices as Prices
+from context_compression.core.prices import Prices
 
 CACHE_SECONDS = 300
-"""How long a replay's provider keeps a request cached."""
+"""How long a replay's provider keeps a request cached, by default."""
 
 LAYERS = {
     "offload": "1 offload",
