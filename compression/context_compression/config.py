@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
 from langchain_core.language_models import BaseChatModel
@@ -153,6 +154,19 @@ class CompressionConfig(BaseModel):
         if self.keep_recent >= min(self.truncate_to, self.summarize_to):
             raise ValueError(f"keep_recent ({self.keep_recent}) must be less than truncate_to and summarize_to")
         return self
+
+
+_NO_POLICY = ToolPolicy()
+
+
+def policy_for(tool: str, config: CompressionConfig) -> ToolPolicy:
+    """That of its own name, or else of the first pattern that matches."""
+    policies = config.tool_policies
+    return policies.get(tool) or next((policies[name] for name in policies if fnmatchcase(tool, name)), _NO_POLICY)
+
+
+def offload_tokens_for(tool: str, config: CompressionConfig) -> int:
+    return policy_for(tool, config).offload_tokens or config.offload_tokens
 
 
 def given_options(config: CompressionConfig) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from context_compression.core.media_limits import NO_LIMITS, MediaLimits
 _DEFAULT_RESERVE = 0.03
 _LARGEST_RESERVE = 0.5
 # No tokenizer differs by more. A gateway that hides its server tools may still report the sum of their calls.
-_LARGEST_SCALE = 3.0
+LARGEST_SCALE = 3.0
 # On a short request most of a difference is the provider's fixed preamble, not its tokenizer.
 _PREAMBLE_TOKENS = 1_000
 
@@ -31,7 +31,7 @@ class Correction:
         reported += cleared
         if reported <= counted:
             return cls(offset=-cleared - min(counted - reported, thought))
-        scale = min(1 + (reported - counted) / (counted + _PREAMBLE_TOKENS), _LARGEST_SCALE)
+        scale = min(1 + (reported - counted) / (counted + _PREAMBLE_TOKENS), LARGEST_SCALE)
         return cls(scale, min(int(reported - scale * counted), 2 * _PREAMBLE_TOKENS) - cleared)
 
     def relief(self) -> Correction:

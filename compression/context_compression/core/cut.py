@@ -124,6 +124,9 @@ class Attachments(_Record):
     number: int = 0
     blocks: tuple[Any, ...] = ()
 
+    def with_only(self, blocks: list[Any]) -> Attachments:
+        return Attachments(number=self.number, blocks=tuple(blocks)) if blocks else Attachments()
+
 
 class Summary(_Record):
     """What stands for the archived messages: `text`, and the parts from which the next one is made."""

@@ -18,6 +18,7 @@ from context_compression.core.provider_blocks import awaits_server
 from context_compression.core.view import View
 
 _NOT_ABOUT_SIZE = {"without_thinking", "without_later_thinking", "ends_turn", "recalled"}
+_UNEDITED = Edit()
 _WENT_TO_SCRIPT = "[This result went to your code, not to you.]"
 
 
@@ -70,6 +71,9 @@ class Draft:
     def rounds(self) -> list[range]:
         return list(self.history.rounds(self.first))
 
+    def edit(self, index: int) -> Edit:
+        return self.edits.get(index, _UNEDITED)
+
     def size(self, index: int) -> int:
         if index < self.history.compacted_at:
             return 0
@@ -105,7 +109,7 @@ class Draft:
     ) -> None:
         """Edit one message further, if that makes it smaller or is not about size."""
         before = self.size(index)
-        old = self.edits.get(index, Edit())
+        old = self.edit(index)
         paths = tuple(dict.fromkeys([*old.paths, *files, *filter(None, [points_to])]))
         edit = old.model_copy(update={**changes, "paths": paths})
         tokens = self.history.tokens_as(index, apply_edit(self.history[index], edit))
@@ -117,7 +121,7 @@ class Draft:
 
     def recall(self, index: int, text: str) -> None:
         """Show archived `text` with one message, or stop showing any."""
-        if text != self.edits.get(index, Edit()).recalled:
+        if text != self.edit(index).recalled:
             self.change(index, {}, recalled=text)
 
     def set_ledger(self, ledger: Ledger) -> None:
@@ -140,7 +144,7 @@ class Draft:
     def drop_thinking_from(self, start: int) -> None:
         """Claude signs its thinking against all that came before, so after a change it is void."""
         for index in range(start, self.history.end):
-            if has_bound_thinking(self.history[index]) and not self.edits.get(index, Edit()).without_thinking:
+            if has_bound_thinking(self.history[index]) and not self.edit(index).without_thinking:
                 self.change(index, {}, without_thinking=True)
         if self.binds_open_turn:
             self.end_turn_without_thinking()
@@ -153,16 +157,16 @@ class Draft:
         last = next(history.rounds(history.seen_upto()))
         if len(last) > 1 and not awaits_server(history[last.start]):
             self.change(last[-1], {}, ends_turn=True)
-            self.recount()
+            self._recount()
 
     def drop_void_thinking(self) -> None:
         """Drop the thinking whose signatures the changes so far have made void, to the credit of their stage."""
         touched, is_staged = dict(self._touched), not self._touched and self.tokens == self._staged_tokens
-        start = self.first_change()
+        start = self._first_change()
         if start == self.history.end:
             return
         if self.summary is self.base.summary and self.ledger is self.base.ledger:
-            was = apply_edit(self.history[start], self.base.edits.get(start, Edit()))
+            was = apply_edit(self.history[start], self.base.edits.get(start, _UNEDITED))
             signed = signed_part(self.shown(start))
             if signed != signed_part(was)[: len(signed)]:
                 self.change(start, {}, without_later_thinking=True)
@@ -176,29 +180,27 @@ class Draft:
         self._touched.update(dict.fromkeys(range(self.first, summary.covers)))
         self.summary, self.ledger = summary, Ledger()
         self.edits = {index: edit for index, edit in self.edits.items() if index >= summary.covers}
-        self.recount()
+        self._recount()
 
-    def recount(self) -> None:
+    def _recount(self) -> None:
         self.tokens = View(self.history, self.as_cut()).render()[1]
 
     def end_stage(self, layer: EditKind, **details: Any) -> None:
         """Credit the changes since the last stage to `layer`."""
         if self._touched or self.tokens != self._staged_tokens:
             indices = sorted(self._touched)
-            paths = [path for index in indices if index in self.edits for path in self.edits[index].paths]
+            paths = [path for index in indices for path in self.edit(index).paths]
             self.stages.append(Stage(layer, self._staged_tokens, self.tokens, indices, paths, details))
         self._touched, self._staged_tokens = {}, self.tokens
 
-    def first_change(self) -> int:
+    def _first_change(self) -> int:
         """The first message that is no longer sent as it was, and so where the provider's cache ends."""
+        if self.summary is not self.base.summary:
+            return self.first
         changed = [index for index, edit in self.edits.items() if self.base.edits.get(index) is not edit]
         if self.ledger is not self.base.ledger:
             changed += [ledger.at or 0 for ledger in (self.ledger, self.base.ledger) if ledger.text]
-        return (
-            self.first
-            if self.summary is not self.base.summary
-            else max(min(changed, default=self.history.end), self.first)
-        )
+        return max(min(changed, default=self.history.end), self.first)
 
     def finish(self) -> Cut:
         """The cut, without the thinking blocks whose signatures it has made void."""
@@ -233,7 +235,7 @@ def open_thinking_turn(draft: Draft) -> int | None:
 def _turn_opener(draft: Draft) -> int | None:
     opener = None
     for index in reversed(range(draft.first, draft.history.end)):
-        if index in draft.edits and draft.edits[index].ends_turn:
+        if draft.edit(index).ends_turn:
             break
         role = role_of(draft.history[index])
         # Words that share a turn with results may not end the loop. They did if Claude began to think anew.

@@ -52,9 +52,7 @@ def apply_edit(message: BaseMessage, edit: Edit) -> BaseMessage:
 
 def replace_text(content: str | list[Any], text: str) -> str | list[Any]:
     """`content` with one text, in the place of its first, and its other blocks as they were."""
-    if isinstance(content, str):
-        return text
-    if all(block_text(block) is not None for block in content):
+    if isinstance(content, str) or all(block_text(block) is not None for block in content):
         return text
     blocks: list[Any] = []
     placed = False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -24,6 +25,16 @@ _ALSO_HASHED = ("tool_call_id", "invalid_tool_calls", "role")
 
 IsIgnorable = Callable[[int, BaseMessage], bool]
 """Whether a new version of the message at some index may be ignored."""
+
+
+class Answered(NamedTuple):
+    """A call that has its result."""
+
+    reply: int
+    position: int
+    """Among the reply's calls."""
+    call: Call
+    result: int
 
 
 class Entry:
@@ -210,14 +221,16 @@ class History:
             self.compacted_at = max((at for at in range(self.start, self.end) if compacts(self[at])), default=0)
         return kept
 
-    def rounds(self, start: int) -> Iterator[range]:
-        """From `start` on, each message with the results that follow it. Cuts fall between rounds."""
-        for index in range(start + 1, self.end):
-            if not isinstance(self[index], ToolMessage):
-                yield range(start, index)
-                start = index
-        if start < self.end:
-            yield range(start, self.end)
+    def rounds(self, start: int, end: int | None = None) -> Iterator[range]:
+        """Each message from `start` up to `end`, with the results that follow it. Cuts fall between rounds."""
+        messages, first, last = self._messages, self.start, self.end
+        end = last if end is None else min(end, last)
+        while start < end:
+            stop = start + 1
+            while stop < last and isinstance(messages[stop - first], ToolMessage):
+                stop += 1
+            yield range(start, stop)
+            start = stop
 
     def round_start(self, index: int) -> int:
         while index > self.start and isinstance(self[index], ToolMessage):
@@ -239,6 +252,13 @@ class History:
         """The agent has seen the results before this index: they were in the request that gave its latest reply."""
         replies = (at for at in reversed(range(self.start, self.own_end)) if isinstance(self[at], AIMessage))
         return next(replies, self.start)
+
+    def answered(self, start: int, end: int) -> Iterator[Answered]:
+        """The calls that have a result, in the rounds that begin from `start` up to `end`."""
+        for span in self.rounds(start, end):
+            for position, (call, result) in enumerate(self.pair(span) if len(span) > 1 else ()):
+                if result is not None:
+                    yield Answered(span.start, position, call, result)
 
     def pair(self, span: range) -> list[tuple[Call, int | None]]:
         """A round's calls, each with the index of its result. Ids may repeat, even within a round."""

@@ -8,14 +8,23 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from context_compression.config import policy_for
 from context_compression.core.calls import file_use
 from context_compression.core.cut import Attachments, Kept, UserMessage
 from context_compression.core.draft import Draft
-from context_compression.core.messages import Call, as_json, count_block, digest, other_blocks, role_of, text_of
+from context_compression.core.messages import (
+    Call,
+    as_json,
+    count_block,
+    digest,
+    is_error,
+    other_blocks,
+    role_of,
+    text_of,
+)
 from context_compression.core.speakers import Spoken, source_of
 from context_compression.core.text import one_line, strings_in, without_tags
 from context_compression.core.tokens import TokenCounter
-from context_compression.core.tool_policies import policy_for
 
 _INSTRUCTION_FILE = re.compile(
     r"(?:^|[/\\])(?:(?:SKILL|AGENTS?|CLAUDE|GEMINI|CONVENTIONS|copilot-instructions)\.md|\.(?:cursor|windsurf|cline)rules)$"
@@ -58,7 +67,7 @@ def _versions(draft: Draft) -> Iterator[tuple[str, int, str]]:
             path = skill.get("path") if isinstance(skill, dict) else None
             yield one_line(str(path or f"skill {span.start}"), _SOURCE_CHARS), span.start, text_of(message)
         for call, index in history.pair(span):
-            if index is None or getattr(history[index], "status", None) == "error":
+            if index is None or is_error(history[index]):
                 continue
             if policy_for(call.name, draft.config).keep:
                 # Calls that differ only past the end of the label are still different calls.
@@ -68,11 +77,8 @@ def _versions(draft: Draft) -> Iterator[tuple[str, int, str]]:
             elif _TODO_TOOL.fullmatch(call.name):
                 yield _TODOS, span.start, _todo_lines(call.args)
             elif _SKILL_TOOL.fullmatch(call.name):
-                yield (
-                    one_line(" ".join(["skill", *strings_in(call.args)]), _SOURCE_CHARS),
-                    index,
-                    text_of(history[index]),
-                )
+                label = " ".join(["skill", *strings_in(call.args)])
+                yield one_line(label, _SOURCE_CHARS), index, text_of(history[index])
             elif file := _instruction_file(call):
                 yield file[0], index, text_of(history[index]) if file[1] else ""
 
@@ -95,12 +101,9 @@ def _instruction_file(call: Call) -> tuple[str, bool] | None:
 
 
 def _todo_lines(args: Any) -> str:
-    items = (
-        next((value for value in args.values() if isinstance(value, list)), None) if isinstance(args, dict) else None
-    )
-    if items is None:
-        return "\n".join(strings_in(args))
-    return "\n".join(map(_todo_line, items))
+    values = args.values() if isinstance(args, dict) else ()
+    items = next((value for value in values if isinstance(value, list)), None)
+    return "\n".join(strings_in(args) if items is None else map(_todo_line, items))
 
 
 def _todo_line(item: Any) -> str:
@@ -125,10 +128,7 @@ def render_kept(kept: Sequence[Kept], said: Sequence[UserMessage]) -> list[str]:
         if item.text and item.text not in whole
     ]
     if lines:
-        lines.insert(
-            0,
-            _ABOUT,
-        )
+        lines.insert(0, _ABOUT)
     if names := [item.source for item in kept if not item.text][:_MOST_NAMED]:
         lines.append(without_tags(f"No room here for: {'; '.join(names)}. Open them again if you need them."))
     return ["\n".join(lines)] if lines else []
@@ -156,4 +156,4 @@ def fit_attachments(attachments: Attachments, counter: TokenCounter, tokens: int
         if cost <= tokens and size + weight <= _ATTACHED_BYTES:
             blocks.append(block)
             tokens, size = tokens - cost, size + weight
-    return Attachments(number=attachments.number, blocks=tuple(blocks)) if blocks else Attachments()
+    return attachments.with_only(blocks)

@@ -7,9 +7,9 @@ import sys
 from dataclasses import dataclass, replace
 
 from context_compression.core.media import Load
+from context_compression.core.text import error_text
 
 _ANY = sys.maxsize
-_FEW_IMAGES = 20
 _BYTES_PER_TOKEN = 5
 
 _QUOTA = re.compile(r"quota|rate.?limit|per.min", re.IGNORECASE)
@@ -41,7 +41,7 @@ class MediaLimits:
     side: int = _ANY
     side_among_many: int = _ANY
     """The longest side of any image, once there are more than `few_images`."""
-    few_images: int = _FEW_IMAGES
+    few_images: int = 20
     image_size: int = _ANY
 
     @classmethod
@@ -72,7 +72,7 @@ class MediaLimits:
 
     def after(self, error: BaseException, refused: Load, accepted: Load) -> MediaLimits | None:
         """Limits that `refused` breaks, if `error` is about media. `accepted` is a load that is known to pass."""
-        text = _text_of(error)
+        text = error_text(error)
         if side := _SIDE.search(text):
             most = int(side[2])
             lower = replace(self, side_among_many=min(most, self.side_among_many), side=self.side if side[1] else most)
@@ -100,13 +100,9 @@ NO_LIMITS = MediaLimits()
 
 
 def is_too_many_bytes(error: BaseException) -> bool:
-    text = _text_of(error)
+    text = error_text(error)
     return bool(getattr(error, "status_code", None) == 413 or _TOO_LARGE.search(text)) and not _QUOTA.search(text)
 
 
 def _between(accepted: int, refused: int) -> int:
     return max(refused // 2, accepted if accepted < refused else 0)
-
-
-def _text_of(error: BaseException) -> str:
-    return f"{error} {getattr(error, 'body', '')}"[:10_000]

@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage
 from pydantic_core import to_jsonable_python
 
 from context_compression.core.messages import MARK, as_json, kind_of
+from context_compression.core.provider_blocks import THINKING_BLOCKS
 
 Change = Callable[[str], str]
 
@@ -26,7 +27,6 @@ _PROTOCOL_KEYS = frozenset(
 _FREE_FORM_KEYS = ("args", "input", "json", "metadata")
 _JSON_TEXT_KEYS = ("args", "arguments", "partial_json")
 _ARGUMENT_KEYS = (*_JSON_TEXT_KEYS, "input")
-_THINKING = ("thinking", "reasoning", "reasoning_content")
 _KEPT_FIELDS = ("type", "id", "role", "tool_call_id", "status", "usage_metadata")
 _BLOCK_FIELDS = ("content", "tool_calls", "invalid_tool_calls", "tool_call_chunks")
 # The keys of metadata that clients read back.
@@ -134,4 +134,4 @@ def _is_signed_thinking(block: Any) -> bool:
     if not isinstance(block, dict):
         return False
     signed = any(isinstance(part, dict) and part.get("signature") for part in (block, *block.values()))
-    return (signed and block.get("type") in _THINKING) or kind_of(block) == "redacted_thinking"
+    return (signed and block.get("type") in THINKING_BLOCKS) or kind_of(block) == "redacted_thinking"

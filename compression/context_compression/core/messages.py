@@ -7,14 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    ChatMessage,
-    HumanMessage,
-    SystemMessage,
-    ToolMessage,
-)
+from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from context_compression.core.media import content_of, measure
@@ -58,6 +51,10 @@ def calls_of(message: BaseMessage) -> list[Call]:
         return []
     calls = [Call(call["id"], call["name"], call["args"]) for call in message.tool_calls]
     return calls + [Call(c.get("id"), c.get("name") or "", c.get("args") or "") for c in message.invalid_tool_calls]
+
+
+def is_error(message: BaseMessage) -> bool:
+    return isinstance(message, ToolMessage) and message.status == "error"
 
 
 def block_text(block: Any) -> str | None:

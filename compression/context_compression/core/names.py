@@ -45,9 +45,7 @@ class NameIndex:
             self._add(group.names, group.source, start - 1, used=1)
 
     def read(self, history: History, upto: int) -> None:
-        for span in history.rounds(max(self.read_upto, history.start)):
-            if span.start >= upto:
-                break
+        for span in history.rounds(max(self.read_upto, history.start), upto):
             self._read_round(history, span)
             self.read_upto = span.stop
             if len(self.names) > _MOST_NAMES:

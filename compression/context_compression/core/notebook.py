@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from langchain_core.messages import BaseMessage
 
 from context_compression.core.cut import Note
-from context_compression.core.messages import as_json, calls_of, role_of, text_of
+from context_compression.core.messages import as_json, calls_of, is_error, role_of, text_of
 from context_compression.core.text import one_line, without_tags
 from context_compression.core.tokens import TokenCounter
 
@@ -60,7 +60,7 @@ def digest_note(messages: Sequence[BaseMessage], start: int, end: int, counter: 
         if role_of(message) == "assistant":
             done += [f"said: {text}"] if text else []
             done += [f"called {one_line(f'{c.name} {as_json(c.args)}', 160)}" for c in calls_of(message)]
-        elif getattr(message, "status", None) == "error":
+        elif is_error(message):
             errors.append(f"a tool reported: {text}")
     lines = counter.within([*errors[-2:], *reversed(done)], tokens)
     return Note(start=start, end=end, text="\n".join(lines), by_code=True)

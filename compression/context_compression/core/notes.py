@@ -104,7 +104,7 @@ def read_sections(answer: str, was_shown: Callable[[str], bool]) -> Sections:
         return all(map(was_shown, parts)) or bool(_PLAN.search(sentence))
 
     def founded(text: str) -> str:
-        lines = ("".join(filter(is_founded, _SENTENCE.findall(line))) or None for line in text.splitlines())
+        lines = ("".join(filter(is_founded, _SENTENCE.findall(line))) for line in text.splitlines())
         return "\n".join(filter(None, lines))
 
     body, state, quotations = [], "", []

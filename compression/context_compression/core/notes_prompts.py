@@ -103,11 +103,9 @@ def text_instructions(tokens: int, *, rewrites: bool, out_of_order: bool) -> str
 
 
 def with_focus(instructions: str, focus: str) -> str:
-    return (
-        f"{instructions}\nAbove all, the notes must serve this: {without_tags(focus[:_FOCUS_CHARS])}"
-        if focus
-        else instructions
-    )
+    if not focus:
+        return instructions
+    return f"{instructions}\nAbove all, the notes must serve this: {without_tags(focus[:_FOCUS_CHARS])}"
 
 
 def previewed_instructions(tokens: int) -> str:

@@ -10,7 +10,8 @@ from langchain_core.exceptions import ContextOverflowError, OutputParserExceptio
 from langchain_core.messages import BaseMessage
 from pydantic import ValidationError
 
-from context_compression.core.text import strings_in
+from context_compression.core.budget import LARGEST_SCALE
+from context_compression.core.text import error_text, strings_in
 
 _PHRASES = re.compile(
     r"context[_ ]length[_ ]exceeded|context.?window.?exceed|exceed_context_size|exceed context limit"
@@ -46,8 +47,6 @@ _REPLY = re.compile(
     rf"|and {_N} `max_new_tokens`"
 )
 _SMALLEST_WINDOW = 1_000
-# No tokenizer counts more than this many times what ours does.
-_LARGEST_SCALE = 3
 
 
 class Overflow(NamedTuple):
@@ -61,7 +60,7 @@ class Overflow(NamedTuple):
 
     def plausible(self, counted: int, reply_tokens: int | None) -> Overflow:
         """Without its sizes, if no model has such a window or a request of `counted` tokens was far from filling it."""
-        largest = max(self.sent or 0, counted * _LARGEST_SCALE) + (self.reply or reply_tokens or 0)
+        largest = max(self.sent or 0, counted * LARGEST_SCALE) + (self.reply or reply_tokens or 0)
         return self if self.window and _SMALLEST_WINDOW <= self.window <= largest else Overflow()
 
     def ceiling(self, counted: int, attempt: int) -> int:
@@ -77,7 +76,7 @@ def read_overflow(error: BaseException, request: Sequence[BaseMessage] = ()) -> 
     """What `error` says about the window, or None if it is about something else or only quotes a refusal."""
     if _is_about_a_reply(error):
         return None
-    whole = f"{error} {getattr(error, 'body', '')}"[:10_000]
+    whole = error_text(error)
     has_phrase = _PHRASES.search(whole)
     if not (has_phrase or isinstance(error, ContextOverflowError)):
         return None

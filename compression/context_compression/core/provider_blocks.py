@@ -43,8 +43,9 @@ def is_server_result(block: Any) -> bool:
 def _script_of(block: dict[str, Any]) -> str | None:
     """The server call whose code made this call."""
     caller = block.get("caller") or (block.get("extras") or {}).get("caller")
-    is_code = isinstance(caller, dict) and str(caller.get("type")).startswith("code_execution")
-    return str(caller.get("tool_id")) if is_code and isinstance(caller, dict) else None
+    if isinstance(caller, dict) and str(caller.get("type")).startswith("code_execution"):
+        return str(caller.get("tool_id"))
+    return None
 
 
 def script_calls(message: BaseMessage) -> set[str | None]:

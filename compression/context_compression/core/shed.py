@@ -53,4 +53,4 @@ def attachments_within(attachments: Attachments, limits: MediaLimits) -> Attachm
     blocks, quarter = list(attachments.blocks), limits.divided(4)
     while blocks and not quarter.allow(total(filter(None, map(measure, blocks)))):
         del blocks[0]
-    return Attachments(number=attachments.number, blocks=tuple(blocks)) if blocks else Attachments()
+    return attachments.with_only(blocks)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from langchain_core.messages import BaseMessage
+
 from context_compression.core import pointers
 from context_compression.core.calls import file_use, stem_for
-from context_compression.core.cut import Edit
 from context_compression.core.draft import Draft
 from context_compression.core.edits import is_media
 from context_compression.core.media import Load, content_of, dump_blocks, media_in
@@ -26,7 +27,7 @@ def shorten_result(draft: Draft, index: int, call: Call, preview_tokens: int = 0
         heading, _, body = text.partition("\n")
         shown = f"{heading}\n{draft.counter.head(body, preview_tokens)}" if preview_tokens else heading
     else:
-        path = draft.storage.text_path("tool_results", stem_for(call, file_use(call)), text)
+        path = _result_path(draft, call, text)
         files[path] = text
         shown = pointers.cleared(path, text)
         if preview_tokens:
@@ -34,17 +35,17 @@ def shorten_result(draft: Draft, index: int, call: Call, preview_tokens: int = 0
             shown = f"{heading}\n{preview(text, draft.config.preview_lines, preview_tokens, draft.counter)}"
     if draft.history.tokens(index) > len(text) and len(text) <= len(shown):
         shown, files, path = text, {}, None  # the bulk is media, and its caption is shorter than a pointer
-    if preview_tokens and not _has_lost_media(draft, index):
-        draft.change(index, files, points_to=path, text=shown)
-    else:
-        _change_without_media(draft, index, shown, files, path)
+    _set_text(draft, index, shown, files, points_to=path, drops_media=not preview_tokens)
 
 
 def point_to_repeat(draft: Draft, index: int, call: Call) -> None:
     text = text_of(draft.history[index])
-    path = draft.storage.text_path("tool_results", stem_for(call, file_use(call)), text)
-    if not _has_lost_media(draft, index):
-        draft.change(index, {path: text}, text=pointers.repeated(path))
+    path = _result_path(draft, call, text)
+    _set_text(draft, index, pointers.repeated(path), {path: text})
+
+
+def _result_path(draft: Draft, call: Call, text: str) -> str:
+    return draft.storage.text_path("tool_results", stem_for(call, file_use(call)), text)
 
 
 def shorten_text(draft: Draft, index: int, tokens: int) -> None:
@@ -56,24 +57,45 @@ def shorten_text(draft: Draft, index: int, tokens: int) -> None:
         path = draft.storage.text_path("messages", role_of(message), text)
         files[path] = text
         shown = pointers.head_and_tail(text, tokens, draft.counter, path)
-        if not _has_lost_media(draft, index):
-            draft.change(index, files, text=shown)
+        _set_text(draft, index, shown, files)
     fit_media(draft, index, 2 * tokens)
-    is_bulky = draft.size(index) > 2 * tokens and any(is_media(block, message) for block in other_blocks(message))
-    if is_bulky or _has_lost_media(draft, index):
-        _change_without_media(draft, index, shown, files)
+    if draft.size(index) > 2 * tokens and _removable_blocks(message):
+        _set_text(draft, index, shown, files, drops_media=True)
 
 
-def _has_lost_media(draft: Draft, index: int) -> bool:
-    """Then the pointer to them is in the edit's text, and a new text must have it too."""
-    return draft.edits.get(index, Edit()).without_media
+def _set_text(
+    draft: Draft,
+    index: int,
+    text: str,
+    files: dict[str, str],
+    *,
+    points_to: str | None = None,
+    drops_media: bool = False,
+) -> None:
+    """Once a message has lost its media, each new text of it ends with the pointer to them."""
+    media = _removable_blocks(draft.history[index]) if drops_media or draft.edit(index).without_media else []
+    if media:
+        pointer, stored = _stored_media(draft, media)
+        text, files = f"{text}\n{pointer}".lstrip(), files | stored
+    draft.change(index, files, points_to=points_to, text=text, without_media=bool(media))
+
+
+def _removable_blocks(message: BaseMessage) -> list[Any]:
+    return [block for block in other_blocks(message) if is_media(block, message)]
+
+
+def _stored_media(draft: Draft, blocks: list[Any]) -> tuple[str, dict[str, str]]:
+    """The pointer to `blocks`, and the file that holds them."""
+    stored = dump_blocks(blocks)
+    path = draft.storage.text_path("messages", "media", stored)
+    return pointers.moved_media(path, len(blocks)), {path: stored}
 
 
 def shown_media(draft: Draft, index: int) -> dict[int, Load]:
     """The media that a message still shows, by position in its own content."""
-    edit = draft.edits.get(index)
-    media = {} if edit and edit.without_media else media_in(draft.history[index])
-    return {at: load for at, load in media.items() if not (edit and at in edit.moved_media)}
+    edit = draft.edit(index)
+    media = {} if edit.without_media else media_in(draft.history[index])
+    return {at: load for at, load in media.items() if at not in edit.moved_media}
 
 
 def fit_media(draft: Draft, index: int, tokens: int) -> None:
@@ -90,27 +112,15 @@ def fit_media(draft: Draft, index: int, tokens: int) -> None:
 def move_media(draft: Draft, index: int, positions: list[int]) -> None:
     if not positions:
         return
-    moved = tuple(sorted({*draft.edits.get(index, Edit()).moved_media, *positions}))
-    stored = dump_blocks([content_of(draft.history[index])[at] for at in moved])
-    path = draft.storage.text_path("messages", "media", stored)
-    draft.change(index, {path: stored}, moved_media=moved, media_pointer=pointers.moved_media(path, len(moved)))
-
-
-def _change_without_media(draft: Draft, index: int, text: str, files: dict[str, str], path: str | None = None) -> None:
-    message = draft.history[index]
-    media = [block for block in other_blocks(message) if is_media(block, message)]
-    if media:
-        stored = dump_blocks(media)
-        media_path = draft.storage.text_path("messages", "media", stored)
-        files = {**files, media_path: stored}
-        text = f"{text}\n{pointers.moved_media(media_path, len(media))}".lstrip()
-    draft.change(index, files, points_to=path, text=text, without_media=bool(media))
+    moved = tuple(sorted({*draft.edit(index).moved_media, *positions}))
+    pointer, files = _stored_media(draft, [content_of(draft.history[index])[at] for at in moved])
+    draft.change(index, files, moved_media=moved, media_pointer=pointer)
 
 
 def shorten_arguments(draft: Draft, index: int, positions: list[int], *, whole: bool = False) -> None:
     """Move the long texts in some calls' arguments; with `whole`, also what is long for being many."""
     calls = calls_of(draft.shown(index))
-    changed = dict(draft.edits.get(index, Edit()).args)
+    changed = dict(draft.edit(index).args)
     files: dict[str, str] = {}
     for position in positions:
         call = calls[position]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from langchain_core.messages import BaseMessage
 
 from context_compression.core.history import History
-from context_compression.core.messages import Call, role_of, text_of
+from context_compression.core.messages import Call, is_error, role_of, text_of
 from context_compression.core.text import one_line, strings_in
 
 # Whole names only: a tool such as `validate_user_input` must not get to speak for the user.
@@ -45,9 +45,7 @@ def asks_the_user(tool: str, user_tools: Collection[str]) -> bool:
 
 
 def spoken_in(history: History, start: int, end: int, user_tools: Collection[str]) -> Iterator[Spoken]:
-    for span in history.rounds(start):
-        if span.start >= end:
-            return
+    for span in history.rounds(start, end):
         message = history[span.start]
         if (role := _ROLES.get(role_of(message))) and source_of(message) is None:
             yield Spoken(span.start, role, text_of(message))
@@ -57,7 +55,7 @@ def spoken_in(history: History, start: int, end: int, user_tools: Collection[str
 
 
 def _answer(call: Call, result: BaseMessage, index: int, user_tools: Collection[str]) -> Spoken | None:
-    source, failed = source_of(result), getattr(result, "status", None) == "error"
+    source, failed = source_of(result), is_error(result)
     if not (source == _HUMAN_DECISION or (source is None and not failed and asks_the_user(call.name, user_tools))):
         return None
     text, about = text_of(result), one_line(f"{call.name}: {' | '.join(strings_in(call.args))}", _ABOUT_CHARS)

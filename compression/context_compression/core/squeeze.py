@@ -38,11 +38,10 @@ def shorten_oversized(draft: Draft, budget: Budget, *, takes_notes: bool) -> Non
 
 
 def last_resort(draft: Draft, budget: Budget, *, takes_notes: bool) -> None:
-    """Turn the largest parts into pointers until the request fits. The user's words go last."""
-    aim = budget.trigger if budget.trigger == budget.due else budget.due
+    """Turn the largest parts into pointers until the request fits. The user's words are left alone."""
     results = _removable_results(draft, takes_notes=takes_notes)
     room = min(draft.config.preview_tokens, budget.limit // (4 * len(results) or 1))
-    _shorten_results(draft, results, aim, room)
+    _shorten_results(draft, results, budget.due, room)
     for tokens in (budget.share(0.1), _SMALLEST_TEXT):
         _shorten_messages(draft, "assistant", budget.limit, tokens)
     for index in sorted(results):

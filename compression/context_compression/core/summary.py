@@ -18,7 +18,7 @@ from context_compression.core.kept import (
     open_attachments,
     render_kept,
 )
-from context_compression.core.messages import digest, text_of
+from context_compression.core.messages import digest, is_error, text_of
 from context_compression.core.notebook import render_notes, with_last_state
 from context_compression.core.preview import preview
 from context_compression.core.speakers import spoken_in
@@ -63,10 +63,7 @@ class SummaryRoom:
     def of(cls, budget: Budget, config: CompressionConfig) -> SummaryRoom:
         # The user's words are promised, so an early `economy` trigger does not shrink their room.
         words = min(config.user_tokens or budget.due // 5, budget.limit // 2)
-        notes = min(
-            config.notes_tokens or min(max(budget.share(0.25), 200), 12_000),
-            budget.limit // 3,
-        )
+        notes = min(config.notes_tokens or min(max(budget.share(0.25), 200), 12_000), budget.limit // 3)
         return cls(
             task=budget.limit // 2,
             words=words,
@@ -91,6 +88,10 @@ def archive_named_in(text: str) -> str | None:
     return match[2] if match and match[1] == _ref(match[2]) else None
 
 
+def _heading(number: int, covers: int, archive: str) -> str:
+    return _HEADING.format(number=number, ref=_ref(archive), covers=covers, archive=archive)
+
+
 def _ref(archive: str) -> str:
     return digest("summary", archive)[:6]
 
@@ -99,7 +100,6 @@ def choose_boundary(draft: Draft, budget: Budget, room: SummaryRoom) -> tuple[in
     """Where the kept rounds would begin, and about how large the request would then be, less the ledger."""
     config, history = draft.config, draft.history
     earlier = [item.tokens for item in draft.summary.said] if draft.summary else []
-
     spoken = list(spoken_in(history, draft.first, history.end, config.user_tools))
 
     def summary_tokens(boundary: int) -> int:
@@ -153,7 +153,7 @@ def silent_summary(draft: Draft, boundary: int, archive: str) -> Summary:
         said=(),
         said_count=0,
         files=(),
-        text=_HEADING.format(number=number, ref=_ref(archive), covers=boundary, archive=archive),
+        text=_heading(number, boundary, archive),
         silent=True,
     )
 
@@ -161,30 +161,28 @@ def silent_summary(draft: Draft, boundary: int, archive: str) -> Summary:
 def _files(draft: Draft, boundary: int) -> tuple[tuple[str, FileAction], ...]:
     """Each file with the most that was done to it, in the order of last use."""
     files = dict(draft.summary.files) if draft.summary else {}
-    for span in draft.rounds():
-        if span.start >= boundary:
-            break
-        for call, result in draft.history.pair(span):
-            use = file_use(call, draft.config.write_tools)
-            failed = result is None or getattr(draft.history[result], "status", None) == "error"
-            if failed or not (use.path and use.action) or use.path.startswith("/workspace/.cache/"):
-                continue
-            for action, name in ((use.action, use.path), *use.others):
-                path = one_line(name, 200)
-                before = files.pop(path, None)
-                files[path] = "changed" if before == "read" and use.writes else before or action
+    for _, _, call, result in draft.history.answered(draft.first, boundary):
+        use = file_use(call, draft.config.write_tools)
+        if (
+            is_error(draft.history[result])
+            or not (use.path and use.action)
+            or use.path.startswith("/workspace/.cache/")
+        ):
+            continue
+        for action, name in ((use.action, use.path), *use.others):
+            path = one_line(name, 200)
+            before = files.pop(path, None)
+            files[path] = "changed" if before == "read" and use.writes else before or action
     return tuple(files.items())
 
 
 def write_summary(draft: Draft, gathered: Summary, room: SummaryRoom) -> Summary:
     counter = draft.counter
     said = fit_words(gathered.said, counter, task_tokens=room.task, long_tokens=room.long_words, tokens=room.words)
-    kept, attachments = (
-        fit_kept(gathered.kept, room.kept),
-        fit_attachments(gathered.attachments, counter, room.attachments),
-    )
-    working_set, archive = fit_working_set(gathered.working_set, counter, room.working_set), gathered.archive
-    parts = [_HEADING.format(number=gathered.number, ref=_ref(archive), covers=gathered.covers, archive=archive)]
+    kept = fit_kept(gathered.kept, room.kept)
+    attachments = fit_attachments(gathered.attachments, counter, room.attachments)
+    working_set = fit_working_set(gathered.working_set, counter, room.working_set)
+    parts = [_heading(gathered.number, gathered.covers, gathered.archive)]
     parts += [*render_words(said, gathered.said_count), *render_kept(kept, said)]
     # Merging is a model's work and may miss its mark, which is no reason to hide a note.
     notes = render_notes(gathered.notebook.notes, counter, room.notes + room.note // 2, draft.store_note)
@@ -196,15 +194,8 @@ def write_summary(draft: Draft, gathered: Summary, room: SummaryRoom) -> Summary
         parts += _render_latest(draft, room.latest)
     if attachments.blocks:
         parts.append(f"The attachments of the user's message n={attachments.number} follow this text.")
-    fitted = {
-        "said": said,
-        "files": files,
-        "kept": kept,
-        "working_set": working_set,
-        "attachments": attachments,
-        "text": "\n\n".join(parts),
-    }
-    return gathered.model_copy(update=fitted)
+    fitted = {"said": said, "files": files, "kept": kept, "working_set": working_set, "attachments": attachments}
+    return gathered.model_copy(update={**fitted, "text": "\n\n".join(parts)})
 
 
 def _fit_files(draft: Draft, summary: Summary, tokens: int) -> tuple[str, tuple[tuple[str, FileAction], ...]]:

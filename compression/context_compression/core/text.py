@@ -36,6 +36,11 @@ def without_tags(text: str) -> str:
     return OUR_TAG.sub("‹", sendable(text))
 
 
+def error_text(error: BaseException) -> str:
+    """What an error says, with the body of the response that it came from."""
+    return f"{error} {getattr(error, 'body', '')}"[:10_000]
+
+
 def line_count(text: str) -> int:
     return text.count("\n") + (not text.endswith("\n"))
 

@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from context_compression.core.budget import Budget
 from context_compression.core.calls import file_use
-from context_compression.core.cut import Edit
 from context_compression.core.draft import Draft
+from context_compression.core.history import Answered
 from context_compression.core.kept import find_kept, fit_kept
-from context_compression.core.messages import Call, other_blocks, text_of
+from context_compression.core.messages import other_blocks, text_of
 from context_compression.core.pointers import is_cleared
 from context_compression.core.shorten import point_to_repeat, shorten_arguments, shorten_result
 from context_compression.core.speakers import spoken_in
 from context_compression.core.summary import SummaryRoom
-
-
-class _Answered(NamedTuple):
-    """A call that has its result."""
-
-    message: int
-    position: int
-    call: Call
-    result: int
 
 
 def truncate(draft: Draft, budget: Budget, room: SummaryRoom, *, clears_results: bool) -> None:
@@ -30,15 +19,10 @@ def truncate(draft: Draft, budget: Budget, room: SummaryRoom, *, clears_results:
 
     With `clears_results`, for a stack that takes no notes, so do all old results if that is not enough.
     """
-    recent = draft.recent_from(budget.share(draft.config.keep_recent))
-    answered = [
-        _Answered(span.start, position, call, result)
-        for span in draft.rounds()
-        for position, (call, result) in enumerate(draft.history.pair(span))
-        if result is not None and not draft.history.goes_to_script(result)
-    ]
+    history, recent = draft.history, draft.recent_from(budget.share(draft.config.keep_recent))
+    answered = [item for item in history.answered(draft.first, history.end) if not history.goes_to_script(item.result)]
     protected = _protected(draft, room)
-    old = [item for item in answered if item.message < recent and not protected & {item.message, item.result}]
+    old = [item for item in answered if item.reply < recent and not protected & {item.reply, item.result}]
     _move_writes(draft, old)
     large = [item for item in old if item.result >= draft.frozen_before and _is_large(draft, item.result)]
     if not clears_results:
@@ -46,7 +30,7 @@ def truncate(draft: Draft, budget: Budget, room: SummaryRoom, *, clears_results:
     elif draft.tokens > budget.share(draft.config.truncate_to):
         # All of them: the cache is broken from the first, and what stays must be paid for again.
         for item in large:
-            if not is_cleared(draft.edits.get(item.result, Edit()).text or ""):
+            if not is_cleared(draft.edit(item.result).text or ""):
                 shorten_result(draft, item.result, item.call)
 
 
@@ -65,15 +49,14 @@ def _is_large(draft: Draft, index: int) -> bool:
     return draft.size(index) > draft.config.clear_tokens
 
 
-def _move_writes(draft: Draft, old: list[_Answered]) -> None:
+def _move_writes(draft: Draft, old: list[Answered]) -> None:
     for index, position, call, _ in old:
-        moved = index in draft.edits and position in draft.edits[index].args
-        worth_it = index >= draft.frozen_before and not moved and _is_large(draft, index)
+        worth_it = index >= draft.frozen_before and position not in draft.edit(index).args and _is_large(draft, index)
         if worth_it and file_use(call, draft.config.write_tools).writes:
             shorten_arguments(draft, index, [position])
 
 
-def _drop_repeats(draft: Draft, old: list[_Answered], answered: list[_Answered]) -> None:
+def _drop_repeats(draft: Draft, old: list[Answered], answered: list[Answered]) -> None:
     """The last copy of a text stays, so the summary model will still read it."""
     history = draft.history
     whole = [item.result for item in answered if item.result not in draft.edits]

@@ -13,7 +13,7 @@ from context_compression.core.calls import file_use
 from context_compression.core.cut import Excerpt
 from context_compression.core.draft import Draft
 from context_compression.core.history import History
-from context_compression.core.messages import Call, as_json, calls_of, role_of, text_of
+from context_compression.core.messages import Call, as_json, calls_of, is_error, role_of, text_of
 from context_compression.core.pointers import looks_like_pointer
 from context_compression.core.speakers import source_of
 from context_compression.core.text import without_tags
@@ -40,10 +40,9 @@ def find_working_set(draft: Draft, boundary: int) -> list[Excerpt]:
     written = _written_lately(history, earlier)
     active = set(written)
     known = [item for item in reversed(earlier) if _name(item.path) in active]
-    for span in draft.rounds() if active else ():
-        for call, index in history.pair(span) if span.start < boundary else ():
-            if index is not None and not _has_failed(history[index]):
-                known = _after(call, history[index], known, active)
+    for _, _, call, result in history.answered(draft.first, boundary) if active else ():
+        if not _has_failed(history[result]):
+            known = _after(call, history[result], known, active)
     # An edit must match its text exactly, so one that would have to be escaped is left out.
     exact = (item for item in reversed(known) if without_tags(item.text) == item.text)
     return [item.model_copy(update={"written_at": written[_name(item.path)]}) for item in exact]
@@ -62,7 +61,7 @@ def _written_lately(history: History, earlier: Sequence[Excerpt]) -> dict[str, i
 
 def _has_failed(result: BaseMessage) -> bool:
     """Many tools report a failure only in words."""
-    return getattr(result, "status", None) == "error" or bool(_FAILURE.match(text_of(result)))
+    return is_error(result) or bool(_FAILURE.match(text_of(result)))
 
 
 def _name(path: str) -> str:
@@ -144,11 +143,12 @@ def fit_working_set(excerpts: Sequence[Excerpt], counter: TokenCounter, tokens: 
     for item in excerpts:
         if tokens < _SMALLEST:
             break
-        if counter(item.text) > tokens:
+        if (size := counter(item.text)) > tokens:
             before = counter.tail(item.text[: item.focus], tokens // 2).partition("\n")[2]
             after = counter.head(item.text[item.focus :], tokens - counter(before)).rpartition("\n")[0]
             item = item.model_copy(update={"text": before + after, "focus": len(before)})
-        tokens -= counter(item.text) + counter(item.path) + 10
+            size = counter(item.text)
+        tokens -= size + counter(item.path) + 10
         fitted.append(item)
     return tuple(item for item in fitted if item.text)
 

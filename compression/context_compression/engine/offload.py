@@ -6,6 +6,7 @@ import logging
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from context_compression.config import offload_tokens_for, policy_for
 from context_compression.core import pointers
 from context_compression.core.calls import file_use, stem_for
 from context_compression.core.kept import MOST_KEPT_TOKENS
@@ -14,7 +15,6 @@ from context_compression.core.preview import preview
 from context_compression.core.provider_blocks import script_calls
 from context_compression.core.speakers import asks_the_user
 from context_compression.core.text import line_count, sendable
-from context_compression.core.tool_policies import offload_tokens_for, policy_for
 from context_compression.engine.journal import announce
 from context_compression.engine.request import ToolContext
 from context_compression.engine.resources import Resources
