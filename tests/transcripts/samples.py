@@ -82,6 +82,44 @@ def swe(message):
     return {key: message[key] for key in message if key != "tool_call_id"} | {"agent": "main", **ids}
 
 
+def pi(role, content="", **fields):
+    return {"type": "message", "message": {"role": role, "content": content, **fields}}
+
+
+def pi_call(name):
+    return {"type": "toolCall", "id": name, "name": "read", "arguments": {"path": f"{name}.py"}}
+
+
+def linked(entries, parent=None, prefix="e"):
+    ids = [f"{prefix}{number}" for number in range(len(entries))]
+    return [{**e, "id": own, "parentId": before} for e, own, before in zip(entries, ids, [parent, *ids], strict=False)]
+
+
+def function_call(name):
+    return {"id": name, "name": "read", "args": {"path": f"{name}.py"}}
+
+
+def function_response(name, output=None):
+    return {"functionResponse": {"id": name, "name": "read", "response": {"output": output or name.upper()}}}
+
+
+def gemini(record_id, kind, content, **fields):
+    return {"id": record_id, "type": kind, "content": content, **fields}
+
+
+CONTENTS = [
+    {"role": "user", "parts": [{"text": "Fix it."}]},
+    {"role": "model", "parts": [{"text": "Looking."}, *({"functionCall": function_call(n)} for n in "ab")]},
+    {"role": "user", "parts": [function_response(n) for n in "ab"]},
+    {"role": "model", "parts": [{"text": "Done."}]},
+]
+GEMINI_HEADER = {"sessionId": "s1", "projectHash": "p"}
+GEMINI_CALLS = [{**function_call(n), "result": [function_response(n)]} for n in "ab"]
+GEMINI_RECORDS = [
+    gemini("1", "user", "Fix it."),
+    gemini("2", "gemini", "Looking.", model="m", toolCalls=GEMINI_CALLS),
+    gemini("4", "gemini", "Done.", model="m"),
+]
 ITEMS = [
     {"type": "message", **say("user", [text("Fix it.")])},
     {"type": "message", **say("assistant", [text("Looking.")])},
@@ -110,6 +148,27 @@ SAMPLES = {
         claude("assistant", [text("Done.")], "r2", uuid="2"),
     ],
     "codex": [codex({"id": "s1"}, "session_meta"), *map(codex, ITEMS)],
+    "gemini": {"contents": CONTENTS},
+    "gemini-cli": {**GEMINI_HEADER, "messages": GEMINI_RECORDS},
+    "gemini-cli-log": [
+        GEMINI_HEADER,
+        GEMINI_RECORDS[0],
+        gemini("2", "gemini", "Looking.", model="m"),
+        GEMINI_RECORDS[1],
+        gemini("3", "user", CONTENTS[2]["parts"]),
+        GEMINI_RECORDS[2],
+    ],
+    "pi": [
+        {"type": "session", "version": 3, "id": "s1"},
+        *linked(
+            [
+                pi("user", "Fix it."),
+                pi("assistant", [text("Looking."), *map(pi_call, "ab")]),
+                *(pi("toolResult", [text(n.upper())], toolCallId=n) for n in "ab"),
+                pi("assistant", [text("Done.")]),
+            ]
+        ),
+    ],
     "atif": {
         "schema_version": "ATIF-v1.6",
         "steps": [

@@ -24,7 +24,7 @@ from context_compression.replay.report import session_report, to_csv
 from context_compression.replay.results import Curve
 from context_compression.replay.svg import chart
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".zst")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".zst", ".sqlite", ".sqlite3", ".db")
 _TRIGGER = 0.85
 _CURVES = 3
 _MEANINGS = {

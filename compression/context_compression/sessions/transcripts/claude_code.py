@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from context_compression.sessions.transcripts import anthropic_messages, claude_code_attachments
 from context_compression.sessions.transcripts.blocks import as_blocks
-from context_compression.sessions.transcripts.fields import extend_reply, object_at, text_at
+from context_compression.sessions.transcripts.fields import added_by, extend_reply, object_at, text_at
 from context_compression.sessions.transcripts.transcript import (
     BOOKKEEPING,
     COMPACTION,
@@ -44,7 +44,9 @@ def read(recording: Recording) -> list[BaseMessage]:
             if claude_code_attachments.is_system_prompt(line) or not messages:
                 system += [block for block in as_blocks(added) if block not in system]
             elif added:
-                messages.append(HumanMessage(added))
+                messages.append(
+                    HumanMessage(added) if claude_code_attachments.is_typed(line) else added_by(NAME, added)
+                )
                 recording.stamp(line, messages[-1:])
             continue
         if line["type"] == "assistant":

@@ -28,6 +28,12 @@ def is_system_prompt(line: Record) -> bool:
     return object_at(line, "attachment").get("type") == _SYSTEM_PROMPT
 
 
+def is_typed(line: Record) -> bool:
+    """The queue holds notices from background tasks too."""
+    attachment = object_at(line, "attachment")
+    return attachment.get("type") == "queued_command" and attachment.get("commandMode") in ("prompt", None)
+
+
 def content_of(line: Record, warnings: Warnings) -> str | list[Any]:
     """What the model was sent for an attachment or a local command. If that is nothing or not known, it is counted."""
     attachment = object_at(line, "attachment")

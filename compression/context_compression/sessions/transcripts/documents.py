@@ -17,7 +17,7 @@ MAX_BYTES = 200_000_000
 MAX_DEPTH = 64
 _GZIP_MAGIC, _ZSTD_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 # A session in any format has one of these keys. A small file is parsed without one, for a more exact error.
-_MESSAGE_KEYS = ("role", "content", "step_id", "action", "call_id", "tool_call_id", "original_messages")
+_MESSAGE_KEYS = ("role", "content", "step_id", "action", "call_id", "tool_call_id", "original_messages", "parts")
 _SMALL_CHARS = 200_000
 # Not splitlines(): U+2028 and its kin may stand unescaped inside a JSON string.
 _LINE, _LINE_END = re.compile(r"\S[^\r\n]*"), re.compile(r"\r\n?|\n")
@@ -36,13 +36,13 @@ def read_values(path: Path, warnings: Warnings) -> Iterator[Any]:
             raise TranscriptError(f"not valid JSON: {error}") from error
         return _parse_lines(text, warnings)
     if isinstance(value, list):
-        return (_within(MAX_DEPTH - 1, item) for item in value)
-    return iter([_within(MAX_DEPTH, value)])
+        return (within_depth(item, MAX_DEPTH - 1) for item in value)
+    return iter([within_depth(value)])
 
 
 def parse_json(text: str) -> Any:
     """`json.loads`, within the limit on nesting."""
-    return _within(MAX_DEPTH, _loads(text))
+    return within_depth(_loads(text))
 
 
 def _loads(text: str) -> Any:
@@ -56,7 +56,7 @@ def _loads(text: str) -> Any:
         raise TranscriptError("JSON holds a number with too many digits") from error
 
 
-def _within(depth: int, value: Any) -> Any:
+def within_depth(value: Any, depth: int = MAX_DEPTH) -> Any:
     level = [value]
     for _ in range(depth + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
@@ -82,6 +82,8 @@ def _read_text(path: Path) -> str:
         raise TranscriptError(f"cannot be read: {error.strerror}") from error
     if len(data) > MAX_BYTES:
         raise TranscriptError(f"larger than the limit of {MAX_BYTES // 10**6} MB, once decompressed")
+    if data.startswith(b"SQLite format 3"):
+        raise TranscriptError("a SQLite database is read only from a file that is not compressed")
     try:
         text = without_bom(data.decode())
     except UnicodeDecodeError as error:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.messages import AIMessage, HumanMessage, ToolCall
 
 from context_compression.sessions.transcripts.blocks import as_blocks, portable
 from context_compression.sessions.transcripts.documents import parse_json
@@ -43,6 +43,11 @@ def content_at(record: Record, key: str = "content") -> str | list[Any]:
     if isinstance(content, list) and all(isinstance(block, str | dict) for block in content):
         return [each for block in content for each in portable(block)]
     raise ValueError(f"{key} must be text or a list of blocks")
+
+
+def added_by(harness: str, content: str | list[Any]) -> HumanMessage:
+    """A user message that nobody typed, marked as LangChain marks its own."""
+    return HumanMessage(content, additional_kwargs={"lc_source": harness})
 
 
 def count_tools(definitions: Any, warnings: Warnings) -> None:

@@ -8,11 +8,13 @@ from context_compression.sessions.transcripts import (
     chat_history,
     claude_code,
     codex,
+    gemini_cli,
     message_list,
     mini_swe_agent,
     openhands,
     openhands_sdk,
     own_archive,
+    pi,
     swe_agent,
 )
 from context_compression.sessions.transcripts.transcript import UNKNOWN, Format, Record, Recording, Warnings
@@ -21,13 +23,15 @@ HARNESSES: tuple[Format, ...] = (
     own_archive,
     claude_code,
     codex,
+    gemini_cli,
+    pi,
     atif,
     swe_agent,
     mini_swe_agent,
     openhands,
     openhands_sdk,
 )
-_RECORD_KEYS = ("original_messages", "messages", "history", "steps", "events", "input")
+_RECORD_KEYS = ("original_messages", "messages", "history", "steps", "events", "input", "contents", "clientHistory")
 _ID_KEYS = ("session_id", "sessionId", "thread_id", "instance_id")
 
 

@@ -2,14 +2,21 @@
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 
-from context_compression.sessions.transcripts import anthropic_messages, langchain_dump, openai_chat, openai_responses
+from context_compression.sessions.transcripts import (
+    anthropic_messages,
+    gemini_contents,
+    langchain_dump,
+    openai_chat,
+    openai_responses,
+)
 from context_compression.sessions.transcripts.fields import content_at, count_tools, extend_reply
 from context_compression.sessions.transcripts.transcript import ELSEWHERE, UNKNOWN, Record, Recording, Warnings
 
 NAME = "message list"
 
-_FORMS = (anthropic_messages, openai_responses, openai_chat, langchain_dump)
+_FORMS = (anthropic_messages, openai_responses, openai_chat, langchain_dump, gemini_contents)
 _PROMPT_KEYS = ("system", "instructions", "system_prompt", "systemPrompt")
+_GEMINI_PROMPT_KEYS = ("systemInstruction", "system_instruction")
 
 
 def recognises(recording: Recording) -> bool:
@@ -24,6 +31,10 @@ def read(recording: Recording) -> list[BaseMessage]:
     document = recording.document
     prompts = [key for key in _PROMPT_KEYS if document.get(key) and isinstance(document[key], str | list)]
     messages: list[BaseMessage] = [SystemMessage(content_at(document, key)) for key in prompts]
+    for key in _GEMINI_PROMPT_KEYS:
+        prompt = document.get(key)
+        parts = prompt.get("parts", prompt) if isinstance(prompt, dict) else prompt
+        messages += [SystemMessage(m.content) for m in gemini_contents.convert({"parts": parts}, recording.warnings)]
     count_tools(document.get("tools"), recording.warnings)
     recording.warnings[ELSEWHERE] += bool(document.get("previous_response_id"))
     for record in recording:

@@ -64,4 +64,6 @@ def _call(call: Any, warnings: Warnings) -> ToolCall:
             return tool_call(function.get("name"), function.get("arguments"), text_at(call, "id"), warnings)
         case {"custom": dict(custom)}:
             return tool_call(custom.get("name"), {"input": custom.get("input")}, text_at(call, "id"), warnings)
+        case {"name": name, "args": arguments}:  # LangChain takes its own calls in such a message
+            return tool_call(name, arguments, text_at(call, "id"), warnings)
     raise ValueError("a tool call has no function name")

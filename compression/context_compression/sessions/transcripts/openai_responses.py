@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from context_compression.sessions.transcripts import openai_chat
 from context_compression.sessions.transcripts.blocks import as_blocks, result_content
-from context_compression.sessions.transcripts.fields import content_at, text_at, tool_call
+from context_compression.sessions.transcripts.fields import added_by, content_at, text_at, tool_call
 from context_compression.sessions.transcripts.transcript import (
     COMPACTION,
     ELSEWHERE,
@@ -78,4 +78,4 @@ def _from_another_agent(record: Record, warnings: Warnings) -> list[BaseMessage]
     readable = [block for block in blocks if not (isinstance(block, dict) and "encrypted_content" in block)]
     sealed = len(readable) < len(blocks) or bool(record.get("encrypted_content"))
     warnings["encrypted messages from other agents, left out"] += sealed
-    return [HumanMessage(readable)] if readable else []
+    return [added_by("agent", readable)] if readable else []

@@ -39,7 +39,7 @@ def recognises(recording: Recording) -> bool:
 
 def read(recording: Recording) -> list[BaseMessage]:
     messages: list[BaseMessage] = []
-    for event in recording.last_branch("parent_id"):
+    for event in recording.last_branch(lambda event: event.get("parent_id")):
         message, last = _message(event, recording.warnings), messages[-1] if messages else None
         if message is None:
             recording.warnings[_LEFT_OUT.get(text_at(event, "kind"), UNKNOWN)] += 1

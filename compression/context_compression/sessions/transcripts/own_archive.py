@@ -14,7 +14,7 @@ from context_compression.sessions.offloads import offloaded_to, with_text_restor
 from context_compression.sessions.opening import read_opening
 from context_compression.sessions.transcripts import documents
 from context_compression.sessions.transcripts.fields import objects_at, text_at
-from context_compression.sessions.transcripts.transcript import Record, Recording, TranscriptError, Warnings
+from context_compression.sessions.transcripts.transcript import OBJECTS, Record, Recording, TranscriptError, Warnings
 from workspace_fs.paths import STORED_PATH, contradicts_name
 from workspace_fs.text import decode
 
@@ -98,7 +98,7 @@ def _without_objects(value: Any, warnings: Warnings) -> Any:
     if not isinstance(value, dict):
         return value
     if value.get(TYPE_TAG) == "checkpoint":
-        warnings["Python objects in messages, left out"] += 1
+        warnings[OBJECTS] += 1
         return None
     return {key: _without_objects(item, warnings) for key, item in value.items()}
 

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from context_compression.core.text import one_line
 from context_compression.sessions.causes import cause_of
+from context_compression.sessions.transcripts import checkpoint_file
 from context_compression.sessions.transcripts.documents import read_values
 from context_compression.sessions.transcripts.finder import HARNESSES, find_sessions, format_of
 from context_compression.sessions.transcripts.repair import repair
@@ -24,10 +25,10 @@ def read_transcripts(path: str | os.PathLike[str], *, require_reply: bool = True
     Warnings about the file as a whole go with the last transcript.
     """
     path, warnings = Path(path), Warnings()
-    recordings = _in_json(path, warnings)
+    recordings = checkpoint_file.read_threads(path, warnings) or _in_json(path, warnings)
     if not recordings:
-        names = ", ".join(known.NAME for known in HARNESSES)
-        raise TranscriptError(f"no OpenAI or LangChain messages found, nor another known format (Anthropic, {names})")
+        names = ", ".join(["Anthropic", "Gemini", *(known.NAME for known in HARNESSES), checkpoint_file.NAME])
+        raise TranscriptError(f"no OpenAI or LangChain messages found, nor another known format ({names})")
     sessions = []
     for number, (name, recording) in enumerate(zip(_names(path, recordings), recordings, strict=True), 1):
         messages = _messages(recording, f"session {number}: " if len(recordings) > 1 else "")

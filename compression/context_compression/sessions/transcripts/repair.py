@@ -58,7 +58,7 @@ def _match_results(messages: list[BaseMessage], warnings: Warnings) -> dict[int,
     last_speaker = -1
     for position, message in enumerate(messages):
         if isinstance(message, ToolMessage):
-            reply, slots = waiting.get(message.tool_call_id, (-1, []))
+            reply, slots = waiting.get(message.tool_call_id) or waiting.get("", (-1, []))
             if not slots:
                 warnings["results that answer no call, left out"] += 1
                 continue

@@ -1,7 +1,7 @@
 """The types that every format shares."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -23,6 +23,7 @@ TOOLS = "tool definitions, left out"
 REASONING = "reasoning items, left out"
 ELSEWHERE = "links to history that is not in this file, not followed"
 REWOUND = "messages undone by a rewind, left out"
+OBJECTS = "Python objects in messages, left out"
 OTHER_BRANCH = "records on an abandoned branch, left out"
 
 
@@ -75,12 +76,12 @@ class Recording:
         """The records, for a look that neither counts nor moves `position`."""
         return (record for record in self.records if isinstance(record, dict))
 
-    def last_branch(self, parent_key: str) -> Iterator[Record]:
+    def last_branch(self, parent_of: Callable[[Record], Any]) -> Iterator[Record]:
         """Of a log that is a tree, the way to its last record. A record that names no parent follows the one before."""
         places: dict[str, int] = {}
         parents: list[int] = []
         for place, record in enumerate(self.objects()):
-            parent = record.get(parent_key)
+            parent = parent_of(record)
             parents.append(places.get(parent, -1) if isinstance(parent, str) else place - 1)
             places[str(record.get("id"))] = place
         branch, place = set(), len(parents) - 1
@@ -88,7 +89,7 @@ class Recording:
             branch.add(place)
             place = parents[place]
         for place, record in enumerate(self):
-            if place in branch:
+            if place in branch or ("id" not in record and parent_of(record) is None):  # the latter is in no tree
                 yield record
             else:
                 self.warnings[OTHER_BRANCH] += 1
