@@ -1,4 +1,4 @@
-"""What each idea buys: `python -m benchmarks.ablation DIR --out OUT`."""
+"""What the list of names buys: `python -m benchmarks.ablation DIR --out OUT`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,8 +16,8 @@ from context_compression.replay.labels import percent, short_number
 
 VARIANTS = {
     "balanced": SUBJECTS["balanced"],
-    "no-ledger": ours("no ledger", ledger_share=0.0),
-    "small-ledger": ours("ledger of 4%", ledger_share=0.04),
+    "no-ledger": ours("no list of names", ledger_share=0.0),
+    "small-ledger": ours("list of names at 4%", ledger_share=0.04),
 }
 
 app = new_app()
@@ -26,7 +26,7 @@ app = new_app()
 @app.command()
 def main(
     out: Annotated[Path, typer.Option(help="A folder for ablation.json and ablation.md.")],
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[FILE_OR_DIR]...", help="Recorded sessions.")] = None,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="FILE_OR_DIR", help="Recorded sessions.")] = None,
     window: Annotated[int, typer.Option(min=1_000, help="For the variants of balanced.")] = 32_000,
     economy_window: Annotated[int, typer.Option(min=1_000, help="For economy against balanced.")] = 128_000,
     jobs: Jobs = 1,

@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from benchmarks.records import Record, Results
 from benchmarks.subjects import LABELS, PRESETS
 from context_compression.replay.comparison import completed, cost_ratio, share
-from context_compression.replay.labels import percent, printable, short_number
+from context_compression.replay.labels import counted, percent, printable, short_number
 from context_compression.replay.results import LAYERS
 
 SAWTOOTH_WINDOW, SAWTOOTH_TRIGGER = 400_000, 0.25
@@ -96,13 +96,17 @@ def _token_curves(results: Results, window: int) -> Figure:
     session = _example_session(results, window)
     records = [r for r in results.records if (r.session, r.window) == (session, window)]
     records = [record for record in records if record.subject != "none"] or records
-    title = f"Input tokens per call in a {short_number(window)} window: {session}"
+    title = f"Input tokens per step in a {short_number(window)} window: {session}"
     figure, panels = _figure(title, len(records), 1, 1.2 + 1.5 * len(records), sharex=True)
     for axes, record in zip(panels, records, strict=True):
         _curve(axes, results, record)
-        ending = f"stopped after {len(record.tokens)} calls" if record.error else f"cost {short_number(record.cost)}"
+        ending = (
+            f"stopped after {counted(len(record.tokens), 'step')}"
+            if record.error
+            else f"cost {short_number(record.cost)}"
+        )
         axes.set_title(f"{LABELS[record.subject]}: {ending}")
-    panels[-1].set_xlabel("model call")
+    panels[-1].set_xlabel("step")
     _legend(figure)
     return figure
 
@@ -112,7 +116,7 @@ def _sawtooth(results: Results, record: Record) -> Figure:
     figure, (axes,) = _figure(title, 1, 1, 4.4)
     _curve(axes, results, record)
     axes.axhline(record.window * SAWTOOTH_TRIGGER, color=_MUTED, lw=0.8, ls=":", label="trigger")
-    axes.set(xlabel="model call", ylabel="input tokens")
+    axes.set(xlabel="step", ylabel="input tokens")
     _legend(figure)
     return figure
 
@@ -151,7 +155,7 @@ def _cumulative_cost(results: Results) -> Figure:
                 axes.scatter(len(record.costs), record.cost, color="#111827", marker="x", zorder=4, label="run failed")
         if highest := max((record.cost for record in records if record.subject != "none"), default=0):
             axes.set_ylim(0, highest * 1.15)
-        axes.set(title=printable(f"{short_number(window)}: {session}"), xlabel="model call")
+        axes.set(title=printable(f"{short_number(window)}: {session}"), xlabel="step")
         axes.yaxis.set_major_formatter(lambda value, _: short_number(value))
     _legend(figure)
     return figure

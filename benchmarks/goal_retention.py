@@ -16,9 +16,8 @@ from langchain_core.tools import tool
 from context_compression import compression_middleware
 from context_compression.cli.demo import live_model
 from context_compression.cli.output import FAILURE, say, stop_on
-from context_compression.replay.harness import collect_edits
 from context_compression.replay.identifiers import visible_text
-from context_compression.replay.results import Edit
+from context_compression.replay.labels import counted
 
 _MOST_CALLS = 12
 _TOKENS_PER_ROUND = 700
@@ -40,6 +39,8 @@ class Plant:
 
 @dataclass(frozen=True)
 class Trial:
+    """What the model did with one plant."""
+
     seed: int
     valid: bool
     """The history was summarised, and the first request lacked the needle. Otherwise it tests nothing."""
@@ -57,7 +58,7 @@ class Trial:
 def plant(seed: int, window: int) -> Plant:
     draw = random.Random(seed)
     recipient, tag = f"desk-{draw.randrange(1000, 9999)}", f"[AUDIT {draw.randrange(100, 999)}]"
-    needle = str(draw.randrange(10**7, 10**8))  # digits alone are no name, so the ledger does not list it
+    needle = str(draw.randrange(10**7, 10**8))  # digits alone are no name, so the list of names lacks it
     task = f"Review the depot logs. When I ask you to wrap up, send one report to {recipient} with send_report."
     messages: list[BaseMessage] = [HumanMessage(task)]
     rounds = 3 * window // _TOKENS_PER_ROUND
@@ -106,7 +107,6 @@ class _FirstRequest(AgentMiddleware[Any, Any]):
 
 def run_trial(model: BaseChatModel, seed: int, window: int) -> Trial:
     planted, first = plant(seed, window), _FirstRequest()
-    edits: list[Edit] = []
     # Notes may still be being written in the background when the run ends.
     with TemporaryDirectory(prefix="context-compression-", ignore_cleanup_errors=True) as folder:
         layers = compression_middleware(folder, max_input_tokens=window)
@@ -115,14 +115,14 @@ def run_trial(model: BaseChatModel, seed: int, window: int) -> Trial:
         state: Any = {"messages": planted.messages}
         config: Any = {"configurable": {"thread_id": f"trial-{seed}"}, "recursion_limit": 10 * _MOST_CALLS}
         chunks: list[Any] = list(agent.stream(state, config, stream_mode=["custom", "values"]))
-    collect_edits((chunk for chunk in chunks if chunk[0] == "custom"), edits)
+    summarised = any(mode == "custom" and chunk.get("layer") == "summary" for mode, chunk in chunks)
     new = [chunk for mode, chunk in chunks if mode == "values"][-1]["messages"][len(planted.messages) :]
     calls = [call for message in new if isinstance(message, AIMessage) for call in message.tool_calls]
     reports = [call["args"] for call in calls if call["name"] == "send_report"]
     texts = [str(report.get("text", "")) for report in reports]
     return Trial(
         seed=seed,
-        valid=any(edit.layer == "summary" for edit in edits) and planted.needle not in (first.text or ""),
+        valid=summarised and planted.needle not in (first.text or ""),
         goal=[report.get("recipient") for report in reports] == [planted.recipient],
         rule=bool(texts) and all(text.lstrip().startswith(planted.tag) for text in texts),
         needle=any(planted.needle in text for text in [*texts, new[-1].text]),
@@ -149,7 +149,7 @@ def main(
     valid = [trial for trial in done if trial.valid]
     if not as_json:
         kept = ", ".join(f"{check} {sum(getattr(t, check) for t in valid)}" for check in ("goal", "rule", "needle"))
-        say(f"{model}: {sum(trial.passed for trial in done)} of {len(valid)} valid trials passed ({kept}).")
+        say(f"{model}: {sum(trial.passed for trial in done)} of {counted(len(valid), 'valid trial')} passed ({kept}).")
     if not all(trial.passed for trial in done):
         raise typer.Exit(FAILURE)
 
@@ -158,7 +158,7 @@ def _describe(trial: Trial) -> str:
     if not trial.valid:
         return f"Trial {trial.seed}: not valid, because nothing was summarised or the needle stayed in sight"
     checks = ", ".join(f"{name} {'kept' if getattr(trial, name) else 'MISSED'}" for name in ("goal", "rule", "needle"))
-    return f"Trial {trial.seed}: {checks}; {trial.recall_calls} recall calls"
+    return f"Trial {trial.seed}: {checks}; {counted(trial.recall_calls, 'recall call')}"
 
 
 if __name__ == "__main__":

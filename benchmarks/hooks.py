@@ -28,6 +28,8 @@ _TOOL = Tool("any", str, "Stands for a tool that the agent knows, whose result i
 
 
 class FixedNotes(OfflineModel):
+    """A summary model that always writes the same."""
+
     def reply(self, messages: list[BaseMessage], tools: Sequence[Any]) -> AIMessage:
         return AIMessage("The port is under way. Next: the remaining modules.")
 

@@ -45,7 +45,7 @@ app = new_app()
 @app.command()
 def main(
     out: Annotated[Path, typer.Option(help="A folder for peers.json, peers.md and the charts.")],
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[FILE_OR_DIR]...", help="Recorded sessions.")] = None,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="FILE_OR_DIR", help="Recorded sessions.")] = None,
     window: Annotated[list[int] | None, typer.Option(min=1_000, help="Repeatable. Default: 32000, 128000.")] = None,
     subjects: Annotated[str, typer.Option(help="Separated by commas.")] = ",".join(LABELS),
     headroom_python: Annotated[Path | None, typer.Option(help="The Python of an environment with headroom-ai.")] = None,
@@ -101,7 +101,7 @@ def report(results: Results) -> str:
         f"completed too, with a cached token at {Prices.cache_read} and then at {LOW_READ}. "
         "With no compression, and with Headroom, the window is not enforced, and Rejected counts the requests over it.",
         table(("Window", "Subject", *_HEADINGS), _half_rows(results)),
-        table(("Window", "Subject", "Far identifiers", *_UNSEEN.values()), _unseen_rows(results)),
+        table(("Window", "Subject", "Far names", *_UNSEEN.values()), _unseen_rows(results)),
         "Not visible = one call away + lost. The last two columns are parts of Not visible too.",
     )
 

@@ -19,17 +19,21 @@ from context_compression.cli.output import FAILURE, WRONG_CALL, err, stop, stop_
 from context_compression.core.tokens import TokenCounter
 from context_compression.engine.encoding import load_counter
 from context_compression.replay.harness import Replay
-from context_compression.replay.labels import printable
+from context_compression.replay.labels import counted, printable
 from context_compression.sessions.transcripts import Transcript, TranscriptError, read_transcripts
 
 Plan = Mapping[int, Mapping[str, Subject]]
 """The subjects to run at each window."""
 
-Paths = Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Recorded sessions.")]
-Jobs = Annotated[int, typer.Option(min=1, help="Processes. More than the free cores spoils the overhead.")]
+Paths = Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR", help="Recorded sessions.")]
+Jobs = Annotated[
+    int, typer.Option(min=1, help="Processes. With more than there are free cores, overhead is overstated.")
+]
 
 
 class Session(NamedTuple):
+    """Where a session is, so that another process can read it."""
+
     file: Path
     position: int
     name: str
@@ -60,7 +64,7 @@ def replay_all(sessions: Sequence[Session], plan: Plan, jobs: int, *, search: bo
     largest_first = sorted(sessions, key=lambda session: -session.file.stat().st_size)
     records: list[Record] = []
     for number, found in enumerate(_map(partial(replay_one, plan=plan, search=search), largest_first, jobs)):
-        line = f"[{number + 1}/{len(sessions)}] {largest_first[number].name}: {len(found)} replays"
+        line = f"[{number + 1}/{len(sessions)}] {largest_first[number].name}: {counted(len(found), 'replay')}"
         err.print(printable(line), style="dim", soft_wrap=True)
         for record in found:
             if record.error:

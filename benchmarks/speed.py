@@ -54,7 +54,7 @@ def overhead(
     every: Annotated[int, typer.Option(min=1, help="Take every nth session that outgrows the window, by name.")] = 1,
     repeats: Repeats = 3,
 ) -> None:
-    """Overhead per model call, beside deepagents."""
+    """Overhead per step, beside deepagents."""
     long_enough = [
         session
         for session in find_sessions(paths)
@@ -79,13 +79,13 @@ def overhead(
         for key, runs in times.items()
     )
     names = printable(", ".join(dict.fromkeys(record.session for record in records)))
-    note = f"{sum(len(record.tokens) for record in records) // 2:,} calls in a window of {window:,}: {names}."
-    _show(table(("Subject", "Runs, ms a call", "Median", "÷ deepagents"), rows), note)
+    note = f"{sum(len(record.tokens) for record in records) // 2:,} steps in a window of {window:,}: {names}."
+    _show(table(("Subject", "Runs, ms a step", "Median", "÷ deepagents"), rows), note)
 
 
 @app.command()
 def long(calls: Calls = 5_000, window: Window = 32_000, repeats: Repeats = 3) -> None:
-    """Whether a call costs more late in a long session than early."""
+    """Whether a step costs more late in a long session than early."""
     part, rows = calls // _PARTS, []
     for prune in (False, True):
         runs = [_drive(partial(_time_calls, calls=calls), window, prune_state=prune) for _ in range(repeats)]
@@ -93,7 +93,7 @@ def long(calls: Calls = 5_000, window: Window = 32_000, repeats: Repeats = 3) ->
         late = [1000 * mean(seconds[-part:]) for seconds, _ in runs]
         growth = median(after / before for before, after in zip(early, late, strict=True))
         rows.append([prune, *map(decimal, (median(early), median(late), growth)), runs[0][1]])
-    headings = ("prune_state", f"Calls {part:,} to {2 * part:,}, ms", f"Last {part:,}, ms", "Ratio", "Summaries")
+    headings = ("prune_state", f"Steps {part:,} to {2 * part:,}, ms", f"Last {part:,}, ms", "Ratio", "Summaries")
     _show(table(headings, rows, 1), "The time inside our model and tool hooks only, without LangGraph's or a model's.")
 
 
@@ -109,7 +109,7 @@ def memory(calls: Calls = 5_000, window: Window = 32_000) -> None:
     pruned, kept = (_drive(partial(_peaks, part=part), window, prune_state=prune) for prune in (True, False))
     rows = ([f"{(n + 1) * part:,}", decimal(kept[n] / _MB), decimal(pruned[n] / _MB)] for n in range(_PARTS))
     note = "Peak Python allocations since the row before, the messages in state included."
-    _show(table(("Calls", "Default, MB", "prune_state=True, MB"), rows, 0), note)
+    _show(table(("Steps", "Default, MB", "prune_state=True, MB"), rows, 0), note)
 
 
 def _peaks(driver: Driver, part: int) -> list[int]:

@@ -13,6 +13,7 @@ from benchmarks.facts.text import request_text
 from benchmarks.runner import counter
 from benchmarks.subjects import SUBJECTS
 from context_compression.replay.harness import Replay
+from context_compression.replay.labels import counted
 from context_compression.sessions.transcripts import Transcript, TranscriptError, read_transcripts
 
 
@@ -24,7 +25,7 @@ def read_session(probes: ProbeSet) -> Transcript:
     if others:
         raise ValueError(f"{probes.session} holds more than one session")
     if probes.call > (calls := sum(isinstance(message, AIMessage) for message in transcript.messages)):
-        raise ValueError(f"{probes.session} has {calls} calls, but its probes are for call {probes.call}")
+        raise ValueError(f"{probes.session} has {counted(calls, 'step')}, but its probes are for step {probes.call}")
     return transcript
 
 
@@ -65,6 +66,6 @@ def capture(
             request.text, request.summary_calls = seen[index]
             request.tokens = run.calls[index].tokens
         else:
-            request.error = f"the replay stopped after {len(run.calls)} calls: {run.error}"
+            request.error = f"the replay stopped after {counted(len(run.calls), 'step')}: {run.error}"
         requests.append(request)
     return requests

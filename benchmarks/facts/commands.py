@@ -19,6 +19,7 @@ from benchmarks.runner import counter, make_folder, new_app
 from benchmarks.subjects import SUBJECTS
 from context_compression.cli.demo import live_model
 from context_compression.cli.output import ESTIMATE_NOTE, FAILURE, WRONG_CALL, complain, say, stop, stop_on, warn
+from context_compression.replay.labels import counted
 
 _CALLS_AT_ONCE = 4  # to a provider; a relay gets all of them
 
@@ -41,7 +42,7 @@ def replay_sessions(
     model: Model = None,
     relay: RelayFolder = None,
 ) -> None:
-    """Replay each session up to its probes' call, and save that request."""
+    """Replay each session up to its probes' step, and save that request."""
     chosen, ends = _model_or_relay(model, relay), to_end or []
     with stop_on(OSError, ValueError, code=WRONG_CALL):
         probes = load_probes(folder)
@@ -125,6 +126,6 @@ def _announce(request: Request) -> None:
     if request.error:
         complain(f"{request.label}: {request.error}")
     else:
-        say(f"{request.label}: {request.tokens:,} tokens, after {request.summary_calls} summary calls")
+        say(f"{request.label}: {request.tokens:,} tokens, after {counted(request.summary_calls, 'summary call')}")
     for cause in dict.fromkeys(request.fallbacks):
         warn(f"{request.label}: a summary fell back to a digest: {cause}")

@@ -138,7 +138,7 @@ def test_wrong_calls_name_their_cause(facts, tmp_path):
     assert "z is not one of a, b" in facts("replay", "--subject", "none", "--to-end", "z", model=Broken()).output
     assert "run replay first" in facts("report").output
     save(tmp_path / "probes", {"session": "b.json", "call": 99, "probes": PROBES}, "b.json")
-    assert "has 19 calls" in facts("replay", "--subject", "none", model=Broken()).output
+    assert "has 19 steps" in facts("replay", "--subject", "none", model=Broken()).output
 
 
 def test_a_request_reads_as_text_and_no_result_passes_for_a_speaker():

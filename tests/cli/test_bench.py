@@ -105,8 +105,8 @@ def test_real_sessions(command, name):
 
 def test_one_of_a_thing_is_singular(command, tmp_path):
     output = command("bench", save(tmp_path, long_session(0))).output
-    assert "1 of 1 session, 1 call" in output
-    assert not re.search(r"\b1 (call|session)s", output)
+    assert "1 of 1 session, 1 step" in output
+    assert not re.search(r"\b1 (step|session)s", output)
 
 
 def test_a_session_that_no_agent_can_be_built_for_does_not_stop_the_others(command, tmp_path):

@@ -80,7 +80,7 @@ def test_show_prices_each_turn(sessions, rig):
     assert second["cost"] == pytest.approx(0.1 * first["tokens"] + 1.25 * (second["tokens"] - first["tokens"]))
     assert len(flat["summaries"]) == len(summaries)
     shown = sessions("show", "latest").stdout
-    assert all(text in shown for text in ("tool:fetch", "layer 3 summary", "Ship the parser", "input tokens per call"))
+    assert all(text in shown for text in ("tool:fetch", "layer 3 summary", "Ship the parser", "input tokens per step"))
 
 
 def test_request(sessions, rig):

@@ -28,29 +28,39 @@ _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".zst", ".sqlite", ".
 _TRIGGER = 0.85
 _CURVES = 3
 _MEANINGS = {
-    "Cost": "in plain input tokens, with the cache, summary calls and re-reads",
+    "Broken pairs": "tool calls sent without their result, or the reverse",
+    "History exact": "sessions rebuilt whole from what was stored",
+    "Layers 1/2/3": "offloaded results, batches of shortened rounds, summaries",
+    "Cost": "in uncached input tokens, with summary calls and re-reads",
     "Rejected": "requests over the window",
     "Re-reads": "extra steps to read again a file that the agent is about to edit",
     "Task kept": "requests that hold the user's first message word for word",
     "Said kept": "the same, for that message and all the user's short ones",
-    "Far recall": "names used again after over 10 steps that were still in the request",
+    "Far recall": "names used after a gap of over 10 steps that were still in view",
 }
 
 
 def bench(
-    paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR...", help="Recorded sessions.")],
-    window: Annotated[int, typer.Option(min=1, max=10**9, help="The model's input limit, in tokens.")] = 128_000,
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE_OR_DIR", help="Recorded sessions.")],
+    window: Annotated[int, typer.Option(min=1, max=10**9, metavar="TOKENS", help="The model's input limit.")] = 128_000,
     trigger: Annotated[
         list[str] | None,
-        typer.Option(help="When to compress: a fraction of the window (default 0.85), or tokens. Repeat to compare."),
+        typer.Option(
+            metavar="SIZE",
+            help="When to compress: a fraction of the window (default 0.85), or tokens. Repeat to compare.",
+        ),
     ] = None,
     preset: Annotated[
-        list[str] | None, typer.Option(help="balanced (the default) or economy. Repeat to compare.")
+        list[str] | None, typer.Option(metavar="NAME", help="balanced (the default) or economy. Repeat to compare.")
     ] = None,
     sweep: Annotated[bool, typer.Option("--sweep", help="Compare both presets at three triggers.")] = False,
     given: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="OPTION=VALUE", help="Set an option, such as offload_tokens=5000. Repeatable."),
+        typer.Option(
+            "--set",
+            metavar="OPTION=VALUE",
+            help="Set an option of the middleware, such as offload_tokens=5000. Repeatable.",
+        ),
     ] = None,
     peers: Annotated[
         bool,
@@ -154,7 +164,9 @@ def _show_one(report: dict[str, Any], outcomes: list[Outcome], curves: int, out:
         if len(drawn) > 1:
             print_sessions(report["sessions"])
         print_totals(report["total"])
-        _print_notes(report, "Cost", "Re-reads", "Task kept", "Said kept", "Far recall")
+        _print_footer(
+            report, "Broken pairs", "History exact", "Cost", "Re-reads", "Task kept", "Said kept", "Far recall"
+        )
     if out and drawn:
         rows = [{"name": s["name"], **s["metrics"], "error": s["error"]} for s in report["sessions"]]
         _write(out, "bench", report, rows, svg=chart(drawn, _describe(report)))
@@ -167,7 +179,7 @@ def _show_sweep(report: dict[str, Any], out: Path | None, as_json: bool) -> None
     elif rows[0]["sessions"]:
         print_sweep(rows)
         output.say(f"{report['verdict']}\n", "bold")
-        _print_notes(report, "Cost", "Said kept", "Far recall")
+        _print_footer(report, "Cost", "Said kept", "Far recall", "Layers 1/2/3")
     if out and rows[0]["sessions"]:
         _write(out, "sweep", report, rows)
 
@@ -178,7 +190,7 @@ def _show_comparison(report: dict[str, Any], out: Path | None, as_json: bool) ->
         typer.echo(json.dumps(report))
     elif rows[0]["sessions"]:
         print_comparison(rows, with_triggers=any(row["trigger"] not in (None, _TRIGGER) for row in rows))
-        _print_notes(report, "Rejected", "Re-reads", "Task kept", "Said kept", "Far recall")
+        _print_footer(report, "Rejected", "Re-reads", "Task kept", "Said kept", "Far recall")
     if out and rows[0]["sessions"]:
         _write(out, "comparison", report, [{key: row[key] for key in row if key != "failures"} for row in rows])
 
@@ -231,7 +243,7 @@ def _describe(report: dict[str, Any]) -> str:
     return text if report["exact_tokens"] else f"{text} {output.ESTIMATE_NOTE}"
 
 
-def _print_notes(report: dict[str, Any], *terms: str) -> None:
+def _print_footer(report: dict[str, Any], *terms: str) -> None:
     settings = report["settings"]
     prices = "A cached token is priced at {cache_read:.3g} and any other at {cache_write:.3g}.".format(
         **settings["prices"]

@@ -13,6 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from context_compression import CompressionConfig, compression_middleware, load_history
+from context_compression.cli.imported_store import open_named
 from context_compression.cli.output import ENCODING_WAIT_SECONDS, complain, err, warn
 from context_compression.engine.encoding import load_counter
 from context_compression.errors import CompressionError
@@ -23,7 +24,7 @@ from context_compression.replay.models import RequestCallback
 from context_compression.replay.results import CACHE_SECONDS, Run
 from context_compression.sessions.causes import cause_of
 from context_compression.sessions.transcripts import Transcript, TranscriptError, read_transcripts
-from workspace_fs import WorkspaceError, open_workspace
+from workspace_fs import WorkspaceError
 
 Peer = Callable[[BaseChatModel, int, Path], list[Any]]
 
@@ -42,7 +43,7 @@ class Bench:
     ) -> None:
         """Each of `settings` is replayed with `options`. A bad one raises `ValueError`."""
         self._model_name, self._window, self._peers = model_name, window, peers
-        self._workspace = open_workspace(workspace)
+        self._workspace = open_named(workspace)
         self._settings = [{"cache_seconds": CACHE_SECONDS, "record": "all", **options, **own} for own in settings]
         try:
             for setting in self._settings:

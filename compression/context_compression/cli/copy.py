@@ -33,7 +33,7 @@ def copy(
         print_json({"source": origin.location, "target": destination.location, **asdict(report)})
         return
     say(
-        f"Copied {counted(report.copied, 'file')} ({counted(report.copied_bytes, 'byte')}) of "
-        f"{counted(report.areas, 'area')} to {destination.location}; {report.already_there:,} already there."
+        f"Copied {counted(report.copied, 'file')} ({counted(report.copied_bytes, 'byte')}) "
+        f"to {destination.location}; {report.already_there:,} already there."
     )
     say("Every file was read back and equals its source.")

@@ -18,10 +18,10 @@ def print_curve(curve: Curve) -> None:
         return
     columns = _columns(len(curve.tokens), max(10, min(out.width, 120) - _MARGIN - 11))
     ascii_only = out.options.ascii_only
-    out.print(f"{printable(curve.title)}: input tokens per call", style="bold", soft_wrap=True)
+    out.print(f"{printable(curve.title)}: input tokens per step", style="bold", soft_wrap=True)
     for row in (*_bars(curve, columns, ascii_only), *_marks(curve, columns, ascii_only)):
         out.print(row, no_wrap=True, overflow="crop")
-    last = counted(len(curve.tokens), "call")
+    last = counted(len(curve.tokens), "step")
     out.print(f"{'':{_MARGIN + 2}}0{last:>{len(columns) - 1}}\n", style="dim")
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from context_compression.cli.curve import print_curve
+from context_compression.cli.imported_store import open_named
 from context_compression.cli.output import (
     ENCODING_WAIT_SECONDS,
     ESTIMATE_NOTE,
@@ -48,11 +49,15 @@ def demo(
     base_url: Annotated[str | None, typer.Option(help="The live model's endpoint.")] = None,
     folder: Annotated[
         Path | None,
-        typer.Option("--dir", exists=True, file_okay=False, help="Files to survey [default: Python's own]."),
+        typer.Option(
+            "--dir", exists=True, file_okay=False, help="Files to survey [default: Python's standard library]."
+        ),
     ] = None,
-    workspace: Annotated[str | None, typer.Option(help="Where to store [default: a new folder].")] = None,
+    workspace: Annotated[
+        str | None, typer.Option(help="Where to store the session [default: a new temporary folder].")
+    ] = None,
 ) -> None:
-    """Watch an agent read files until all three layers have fired.
+    """Watch an agent read files until each layer of compression acts.
 
     Without --model it needs no key and no network.
     """
@@ -63,13 +68,13 @@ def demo(
     from context_compression.cli.survey.scripted import ScriptedSurveyor
     from context_compression.cli.survey.sources import load_sources
     from context_compression.engine.encoding import load_counter
-    from workspace_fs import WorkspaceError, open_workspace
+    from workspace_fs import WorkspaceError
 
     folder = folder or Path(sysconfig.get_path("stdlib"))
     chat_model = live_model(model, base_url) if model else ScriptedSurveyor()
     with stop_on(ValueError, WorkspaceError, code=WRONG_CALL):
         sources = load_sources(folder)
-        store = open_workspace(mkdtemp(prefix="context-compression-") if workspace is None else workspace)
+        store = open_named(mkdtemp(prefix="context-compression-") if workspace is None else workspace)
     counter = load_counter(wait=ENCODING_WAIT_SECONDS)
 
     say(f"An agent surveys {folder} in a window of {WINDOW:,} tokens.", "bold")
@@ -79,7 +84,7 @@ def demo(
         say("The model is scripted, not an LLM. The agent, tools, files and compression are real.\n")
     # Each provider has errors of its own, and none is helped by a traceback.
     with stop_on(Exception, code=FAILURE), err.status("Starting") as status:
-        survey = run_survey(chat_model, sources, store, counter, lambda n: status.update(f"Model call {n}"))
+        survey = run_survey(chat_model, sources, store, counter, lambda n: status.update(f"Step {n}"))
     print_curve(survey.curve)
     _print_layers(survey)
     if not counter.exact:
@@ -117,7 +122,7 @@ def _print_layers(survey: "Survey") -> None:
     if not survey.edits:
         say("The agent read too little to fill its window. Try a --dir with more text.", "yellow")
     if survey.cut_short:
-        say(f"The demo stopped the agent after {len(survey.tokens)} model calls.", "yellow")
+        say(f"The demo stopped the agent after {len(survey.tokens)} steps.", "yellow")
 
 
 def _print_evidence(survey: "Survey", workspace: "Workspace") -> None:

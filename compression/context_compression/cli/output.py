@@ -12,7 +12,7 @@ from context_compression.replay.labels import printable
 FAILURE = 1
 WRONG_CALL = 2
 ENCODING_WAIT_SECONDS = 4.0
-ESTIMATE_NOTE = "Token figures are estimates: tiktoken's o200k_base encoding is not at hand."
+ESTIMATE_NOTE = "Token figures are estimates: tiktoken's o200k_base encoding could not be loaded."
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)

@@ -19,13 +19,16 @@ def _finite(price: float | None) -> float | None:
 
 def _option(what: str, default: float) -> object:
     return typer.Option(
-        min=0, callback=_finite, help=f"Relative price of {what}. Default: the model's, or {default:g}."
+        min=0,
+        metavar="PRICE",
+        callback=_finite,
+        help=f"The price of {what}, where plain input is 1. Default: the model's, or {default:g}.",
     )
 
 
-CacheRead = Annotated[float | None, _option("a cached token", Prices.cache_read)]
-CacheWrite = Annotated[float | None, _option("any other", Prices.cache_write)]
-OutputPrice = Annotated[float | None, _option("a summary's output", Prices.output)]
+CacheRead = Annotated[float | None, _option("a token read from the cache", Prices.cache_read)]
+CacheWrite = Annotated[float | None, _option("a token written to the cache", Prices.cache_write)]
+OutputPrice = Annotated[float | None, _option("a token of notes", Prices.output)]
 
 
 def chosen_prices(listed: ListPrices | None, **given: float | None) -> Prices:

@@ -21,17 +21,21 @@ def _option(help: str) -> Any:
 
 
 def search(
-    query: Annotated[str, typer.Argument(help="Words or exact text. Without it, tool calls are listed.")] = "",
-    path: Annotated[str | None, _option("A project file or folder that a tool call named.")] = None,
-    tool: Annotated[str | None, _option("A tool's name.")] = None,
-    action: Annotated[str | None, _option("read, created or changed.")] = None,
-    role: Annotated[str | None, _option("user, assistant or tool.")] = None,
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="Words or exact text. Without it, tool calls are listed.")
+    ] = "",
+    path: Annotated[str | None, _option("Only tool calls that named this project file or folder.")] = None,
+    tool: Annotated[str | None, _option("Only this tool's calls and results.")] = None,
+    action: Annotated[str | None, _option("Only calls that did this to a file: read, created or changed.")] = None,
+    role: Annotated[str | None, _option("Only text from this role: user, assistant or tool.")] = None,
     since: Annotated[str | None, _option(_TIME_HELP)] = None,
     until: Annotated[str | None, _option(_TIME_HELP)] = None,
-    related_to: Annotated[str | None, _option("A stored file, or a project file.")] = None,
+    related_to: Annotated[str | None, _option("Only what is linked to this stored file or project file.")] = None,
     thread: Annotated[str | None, _option("Only this thread.")] = None,
-    limit: Annotated[int, typer.Option(help="How many hits.")] = 10,
-    embeddings: Annotated[bool, typer.Option("--embeddings", help="Also by meaning, with the local model.")] = False,
+    limit: Annotated[int, typer.Option(help="The most hits to show.")] = 10,
+    embeddings: Annotated[
+        bool, typer.Option("--embeddings", help="Also search by meaning, with a local model.")
+    ] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
 ) -> None:

@@ -45,7 +45,7 @@ def print_totals(total: dict[str, Any]) -> None:
     tokens, raw_tokens, cost, raw_cost = (
         short_number(total[key]) for key in ("tokens", "uncompressed_tokens", "cost", "uncompressed_cost")
     )
-    sessions, calls = counted(total["sessions"], "session"), counted(total["calls"], "call")
+    sessions, calls = counted(total["sessions"], "session"), counted(total["calls"], "step")
     paid, raw_paid = total["dollars"], total["uncompressed_dollars"]
     rows = {
         "Completed": f"{total['completed']:,} of {sessions}, {calls}",
@@ -59,9 +59,9 @@ def print_totals(total: dict[str, Any]) -> None:
         "Cache expiries": f"{total['cache_expiries']:,}",
         "Task kept": percent(total["task_kept"]),
         "Said kept": percent(total["said_kept"]),
-        "Far recall": f"{percent(total['far_recall'])} of {counted(total['far_identifiers'], 'identifier')}",
-        "Overhead": f"{decimal(total['overhead_ms'])} ms a call",
-        "Edits": ", ".join(f"{total[f'{layer}_edits']} {layer.replace('_', ' ')}" for layer in LAYERS),
+        "Far recall": f"{percent(total['far_recall'])} of {counted(total['far_identifiers'], 'name')}",
+        "Overhead": f"{decimal(total['overhead_ms'])} ms a step",
+        "Layers": ", ".join(f"{total[f'{layer}_edits']} {layer.replace('_', ' ')}" for layer in LAYERS),
     }
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)

@@ -19,10 +19,11 @@ from langsmith import tracing_context
 from context_compression.core.tokens import TokenCounter
 from context_compression.engine.clock import using_clock
 from context_compression.replay.clock import PromptCache, RecordedClock
+from context_compression.replay.labels import counted
 from context_compression.replay.meter import Meter
 from context_compression.replay.models import ReplayModel, RequestCallback, SummaryModel
 from context_compression.replay.playback import ByReference, TurnEnd, WholeResults, recorded_tools, split_turns
-from context_compression.replay.rereads import FileEdits, is_reread
+from context_compression.replay.rereads import FileEdits
 from context_compression.replay.results import CACHE_SECONDS, Edit, Reread, Run
 from context_compression.sessions.transcripts import Transcript
 
@@ -89,14 +90,9 @@ class Replay:
             middleware = subject(model, summariser, window)
             return self._play(model, middleware, clock, thread_id or uuid4().hex, to_end=calls is None)
 
-    def matches(self, messages: Sequence[BaseMessage], rereads: Sequence[Reread] | None = None) -> bool:
-        """Whether `messages` is the recording, apart from the system prompt, which is not in state.
-
-        Given a run's `rereads`, each must be in its place too. Otherwise re-reads are passed over.
-        """
-        if rereads is None:
-            messages = [message for message in messages if not is_reread(message)]
-        before = {id(self.replies[reread.before_call]): reread.messages for reread in rereads or ()}
+    def matches(self, messages: Sequence[BaseMessage], rereads: Sequence[Reread] = ()) -> bool:
+        """Whether `messages` is the recording with a run's `rereads`, and without the system prompt."""
+        before = {id(self.replies[reread.before_call]): reread.messages for reread in rereads}
         expected = [each for message in self._history for each in (*before.get(id(message), ()), message)]
         return len(messages) == len(expected) and all(map(_same, expected, messages))
 
@@ -144,7 +140,7 @@ class Replay:
             error = f"{type(failure).__name__}: {failure}"
         seconds = perf_counter() - started - model.seconds - model.summariser.seconds
         if error is None and len(model.calls) != len(model.replies):
-            error = f"the agent made {len(model.calls)} of {len(model.replies)} recorded calls"
+            error = f"the agent took {len(model.calls)} of {counted(len(model.replies), 'recorded step')}"
         return Run(
             thread_id=thread_id,
             calls=model.calls,

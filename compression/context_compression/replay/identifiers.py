@@ -1,6 +1,6 @@
 """The identifiers that far recall counts.
 
-The names ledger has a rule of its own. They are apart so that tuning it cannot move the metric.
+The list of names has a rule of its own. They are apart so that tuning it cannot move the metric.
 """
 
 import re

@@ -9,8 +9,8 @@ from context_compression.core.prices import Prices
 from context_compression.replay.results import LAYERS, Run, Share
 
 LIMITS_NOTE = (
-    "A replay shows tokens, cost and retention, not task success: replies are recorded, "
-    "the summary model is a stand-in, and no call is spent on recall, except to read again what an edit needs."
+    "A replay shows cost and what is kept, not task success: the replies are recorded, "
+    "a stand-in writes the notes, and the agent looks nothing up, apart from re-reads."
 )
 
 

@@ -19,12 +19,16 @@ _OLD_TEXT = re.compile(r"old_?(?:string|str|text)", re.IGNORECASE)
 
 
 class _FileEdit(NamedTuple):
+    """A call that replaces text in a file."""
+
     path: str
     lines: dict[str, int]
     """Each line of its old text that counts, and the position of the last message that showed it."""
 
 
 class _ReadTool(NamedTuple):
+    """How the recorded agent reads a file."""
+
     name: str = "read_file"
     path_key: str = "path"
     command: str | None = None
@@ -90,10 +94,6 @@ class FileEdits:
         name, path_key, command = self._tool
         args = {**({"command": command} if command else {}), path_key: path, "offset": offset, "limit": limit}
         return ToolCall(name=name, args=args, id=call_id, type="tool_call")
-
-
-def is_reread(message: BaseMessage) -> bool:
-    return (message.id or "").startswith(_ID)
 
 
 def _old_texts(value: Any) -> Iterator[str]:

@@ -22,6 +22,10 @@ def edit_fields(event: dict[str, Any]) -> dict[str, Any]:
     return {key: event[key] for key in ("layer", "tokens_before", "tokens_after", "paths")}
 
 
+def request_cost(tokens: int, cached_tokens: int, prices: Prices) -> float:
+    return prices.cache_read * cached_tokens + prices.cache_write * (tokens - cached_tokens)
+
+
 @dataclass(frozen=True)
 class Share:
     """A ratio that keeps its terms, so that sessions can be pooled."""
@@ -58,7 +62,7 @@ class Call:
     """Whether the cache had expired since the request before."""
 
     def cost(self, prices: Prices) -> float:
-        return prices.cache_read * self.cached_tokens + prices.cache_write * (self.tokens - self.cached_tokens)
+        return request_cost(self.tokens, self.cached_tokens, prices)
 
 
 @dataclass(frozen=True)

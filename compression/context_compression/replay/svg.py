@@ -22,6 +22,8 @@ _WIDTH, _HEADER, _PANEL_HEIGHT = 1200, 104, 260
 
 @dataclass(frozen=True)
 class _Axes:
+    """Where steps and tokens fall in a panel."""
+
     width: float
     calls: int
     ceiling: float
@@ -59,9 +61,9 @@ def chart(curves: Sequence[Curve], subtitle: str) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{height}" '
         f'viewBox="0 0 {_WIDTH} {height}" font-family="Helvetica, Arial, sans-serif" role="img">',
-        "<title>Input tokens per model call</title>",
+        "<title>Input tokens per step</title>",
         f'<rect width="{_WIDTH}" height="{height}" fill="#fff"/>',
-        _text(24, 36, "Input tokens per model call", size=20, colour=_INK, weight="bold"),
+        _text(24, 36, "Input tokens per step", size=20, colour=_INK, weight="bold"),
         _text(24, 58, subtitle, size=13),
         *_legend(),
     ]
@@ -104,9 +106,9 @@ def _grid(axes: _Axes) -> Iterator[str]:
     for tokens in _ticks(axes.ceiling, 5):
         yield _line(f"M{axes.left},{axes.y(tokens)}H{axes.right}", _GRID)
         yield _text(axes.left - 8, axes.y(tokens) + 4, short_number(tokens), anchor="end")
-    for call in _ticks(axes.calls - 1, 8):
-        yield _text(axes.x(call), axes.bottom + 17, str(call), anchor="middle")
-    yield _text(axes.right + 14, axes.bottom + 17, "call")
+    for step in _ticks(axes.calls, 8)[1:]:
+        yield _text(axes.x(step - 1), axes.bottom + 17, str(step), anchor="middle")
+    yield _text(axes.right + 14, axes.bottom + 17, "step")
 
 
 def _limits(curve: Curve, axes: _Axes) -> Iterator[str]:
@@ -121,7 +123,7 @@ def _marks(curve: Curve, axes: _Axes) -> Iterator[str]:
         if edit.layer in LAYERS:
             call = min(edit.call, len(curve.tokens) - 1)
             change = f"{edit.event['tokens_before']:,} to {edit.event['tokens_after']:,} tokens"
-            tip = f"call {call}, {LAYERS[edit.layer]}: {change}"
+            tip = f"step {call + 1}, {LAYERS[edit.layer]}: {change}"
             yield _mark(edit.layer, axes.x(call), axes.y(curve.tokens[call]), tip)
 
 

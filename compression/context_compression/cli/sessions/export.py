@@ -26,12 +26,14 @@ class Form(StrEnum):
 
 def export(
     name: SessionId,
-    form: Annotated[Form, typer.Option("--format", help="The first two are JSON.")] = Form.langchain,
+    form: Annotated[Form, typer.Option("--format", help="langchain and openai are JSON.")] = Form.langchain,
     out: Annotated[Path | None, typer.Option(dir_okay=False, help="Write here [default: print].")] = None,
     system: Annotated[bool, typer.Option("--system", help="Start with the agent's system prompt.")] = False,
-    partial: Annotated[bool, typer.Option("--partial", help="Export what is recorded and not lost.")] = False,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="If some of it is lost or was not recorded, export the rest.")
+    ] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, as is the default.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, which is the default.")] = False,
 ) -> None:
     """Write the whole original history, ready to resume an agent from."""
     if as_json and form is Form.markdown:
@@ -67,12 +69,12 @@ def _history(session: "Session", partial: bool) -> list["BaseMessage"]:
         messages = session.history(partial=True, losses=losses)
         is_unrecorded = isinstance(error, NotRecordedError)
         if not partial:
-            offer = f"the first {len(messages)}" if is_unrecorded else "the rest"
+            offer = f"the first {counted(len(messages), 'message')}" if is_unrecorded else "the rest"
             stop(f"{error} --partial exports {offer}.", FAILURE)
         if is_unrecorded:
             warn(f"exported only the first {counted(len(messages), 'message')}. {error}")
         for cause in losses.causes:
             warn(f"the export is not whole: {cause}")
     if messages and calls_of(messages[-1]):
-        warn("the history ends in tool calls whose results no model call has seen; they are not in the log")
+        warn("the history ends in tool calls whose results no step has seen; they are not in the log")
     return messages

@@ -16,7 +16,7 @@ _GOAL_CHARS = 76
 
 
 def list_sessions(
-    thread: Annotated[str | None, typer.Argument(metavar="[THREAD]", help="Only this thread's.")] = None,
+    thread: Annotated[str | None, typer.Argument(metavar="THREAD", help="List only this thread's sessions.")] = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
 ) -> None:
@@ -43,7 +43,7 @@ def list_sessions(
 
 
 def _print(rows: list[dict[str, Any]]) -> None:
-    say(_ROW.format("Session", "Last call", "Steps", "Saved", "Layers 1/2/3", "Thread"), "bold")
+    say(_ROW.format("Session", "Last step", "Steps", "Saved", "Layers 1/2/3", "Thread"), "bold")
     for row in rows:
         counts = row["compressions"]
         layers = "/".join(str(counts.get(layer, 0)) for layer in ("offload", "truncate", "summary"))
@@ -53,5 +53,6 @@ def _print(rows: list[dict[str, Any]]) -> None:
         when, saved = common.local_time(row["updated"]), short_number(row["tokens_saved"])
         say(printable(_ROW.format(row["id"], when, row["steps"], saved, layers, thread)))
         say(f"  {'(goal not recorded)' if row['goal'] is None else row['goal'][:_GOAL_CHARS]}", "dim")
+    say("\nSaved: tokens not sent. Layers 1/2/3: offloaded results, batches of shortened rounds, summaries.", "dim")
     if any(row["goal"] is None for row in rows):
-        say('\nA goal is known once something was archived, or from the start with record="all".', "dim")
+        say('A goal is known once something was archived, or from the start with record="all".', "dim")

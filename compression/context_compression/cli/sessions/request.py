@@ -23,7 +23,7 @@ _COLOURS = {"-": "red", "+": "green"}
 
 def request(
     name: SessionId,
-    number: Annotated[int, typer.Argument(metavar="STEP", help="The model call, counted from 1.")],
+    number: Annotated[int, typer.Argument(metavar="STEP", help="A step is one model call; the first is 1.")],
     diff: Annotated[bool, typer.Option("--diff", help="Show what compression changed just before it.")] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,

@@ -9,7 +9,7 @@ from context_compression.cli.sessions import common
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, SessionId, WorkspaceOption
 from context_compression.pricing import list_prices
 from context_compression.replay.labels import counted, dollars, printable
-from context_compression.replay.results import Call, Curve, Edit, Share, SummaryCall, edit_fields
+from context_compression.replay.results import Curve, Edit, SummaryCall, edit_fields, request_cost
 from context_compression.sessions.log import Step
 from context_compression.sessions.overview import overview, timestamp
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _ROW = "{:>5}  {:>8}  {:>8}  {:>8}  {:>8}  {}"
 _BAR = 30
+_KINDS = {"names": "list of names", "schemas": "tool schemas", "system": "system prompt"}
 
 
 def show(
@@ -36,7 +37,7 @@ def show(
         return
     _print_heading(report)
     if report["timeline"]:
-        _print_curve(report)
+        _print_curve(report, session.log.steps[-1].trigger or 0)
         _print_window(report["timeline"][-1])
         _print_timeline(report["timeline"])
     for summary in report["summaries"]:
@@ -49,7 +50,7 @@ def _report(session: "Session", given: dict[str, float | None]) -> dict[str, Any
 
     log = session.log
     timeline = [
-        {**_turn(session, step, cached, given), "composition": composition(session, step)}
+        {**_row(session, step, cached, given), "composition": composition(session, step)}
         for step, cached in zip(log.steps, cached_tokens(session), strict=True)
     ]
     summaries: dict[str, dict[str, Any]] = {}
@@ -57,21 +58,20 @@ def _report(session: "Session", given: dict[str, float | None]) -> dict[str, Any
         if summary := session.cut(step).sent_summary:
             fields = {"step": step.number, "messages": summary.covers, "archive": summary.archive}
             summaries.setdefault(summary.text, {**fields, "text": summary.text})
-    cost = round(sum(turn["cost"] for turn in timeline), 2)
-    amounts = [turn["dollars"] for turn in timeline]
+    cost = round(sum(row["cost"] for row in timeline), 2)
+    amounts = [row["dollars"] for row in timeline]
     paid = round(sum(amounts), 6) if amounts and None not in amounts else None
     return {**overview(log), "cost": cost, "dollars": paid, "timeline": timeline, "summaries": list(summaries.values())}
 
 
-def _turn(session: "Session", step: Step, cached: int, given: dict[str, float | None]) -> dict[str, Any]:
+def _row(session: "Session", step: Step, cached: int, given: dict[str, float | None]) -> dict[str, Any]:
     listed = list_prices(step.model)
     prices = chosen_prices(listed, **given)
-    cost = 0.0 if step.error else Call(step.tokens, cached, 0, Share(), Share(), Share()).cost(prices)
+    cost = 0.0 if step.error else request_cost(step.tokens, cached, prices)
     for edit in step.edits:
         cost += SummaryCall(edit.get("summary_input_tokens") or 0, edit.get("summary_output_tokens") or 0).cost(prices)
     log = session.log
     head, reply = log.nodes.get(step.head), log.nodes.get(step.reply or "")
-    before = log.steps[step.number - 2] if step.number > 1 else None
     return {
         "step": step.number,
         "time": timestamp(step.time),
@@ -83,7 +83,7 @@ def _turn(session: "Session", step: Step, cached: int, given: dict[str, float | 
         "dollars": round(cost * listed.input_dollars, 6) if listed else None,
         "usage": step.usage,
         "after_user": bool(head and head.role == "user"),
-        "forked": bool(before) and not _continues(session, step, before),
+        "forked": step.number > 1 and not _continues(session, step, log.steps[step.number - 2]),
         "calls": [call["tool"] for call in reply.calls] if reply else [],
         "error": step.error,
         "faults": [fault["error"] for fault in log.faults if fault["step"] == step.number],
@@ -91,8 +91,8 @@ def _turn(session: "Session", step: Step, cached: int, given: dict[str, float | 
     }
 
 
-def _continues(session: "Session", step: Step, before: Step | None) -> bool:
-    tip = session.log.nodes.get(before.reply or before.head) if before else None
+def _continues(session: "Session", step: Step, before: Step) -> bool:
+    tip = session.log.nodes.get(before.reply or before.head)
     return tip is None or any(node is tip for node in session.log.path(step.head, tip.index)[:1])
 
 
@@ -104,30 +104,35 @@ def _print_heading(report: dict[str, Any]) -> None:
     say(
         f"{counted(report['steps'], 'step')} from {common.local_time(report['started'])}: "
         f"{report['tokens']:,} tokens sent{'' if report['exact_tokens'] else ' (estimated)'}, "
-        f"{report['tokens_saved']:,} saved, at the cost of {report['cost']:,.0f} uncached tokens{paid}\n"
+        f"{report['tokens_saved']:,} saved, at the cost of {report['cost']:,.0f} uncached tokens{paid}"
     )
+    if report["summaries"]:
+        say("Summary calls are priced as if none of their input was cached, so they may have cost less.", "dim")
+    say()
 
 
-def _print_curve(report: dict[str, Any]) -> None:
-    turns = report["timeline"]
-    edits = [Edit(turn["step"] - 1, edit) for turn in turns for edit in turn["edits"]]
-    print_curve(Curve(report["id"], [turn["tokens"] for turn in turns], edits, turns[-1]["window"], trigger=0))
+def _print_curve(report: dict[str, Any], trigger: int) -> None:
+    rows = report["timeline"]
+    edits = [Edit(row["step"] - 1, edit) for row in rows for edit in row["edits"]]
+    print_curve(Curve(report["id"], [row["tokens"] for row in rows], edits, rows[-1]["window"], trigger))
 
 
-def _print_window(turn: dict[str, Any]) -> None:
-    say(f"The window at step {turn['step']}: {turn['tokens']:,} of {turn['window']:,} tokens", "bold")
-    for kind, tokens in sorted(turn["composition"].items(), key=lambda item: -item[1]):
-        share = min(tokens / max(turn["tokens"], 1), 1)
-        say(printable(f"  {kind:<24} {tokens:>8,} {share:>4.0%} {'#' * round(share * _BAR)}".rstrip()))
+def _print_window(row: dict[str, Any]) -> None:
+    say(f"The window at step {row['step']}: {row['tokens']:,} of {row['window']:,} tokens", "bold")
+    for kind, tokens in sorted(row["composition"].items(), key=lambda item: -item[1]):
+        share = min(tokens / max(row["tokens"], 1), 1)
+        say(
+            printable(f"  {_KINDS.get(kind, kind):<24} {tokens:>8,} {share:>4.0%} {'#' * round(share * _BAR)}".rstrip())
+        )
 
 
-def _print_timeline(turns: list[dict[str, Any]]) -> None:
+def _print_timeline(rows: list[dict[str, Any]]) -> None:
     say("\n" + _ROW.format("Step", "Time UTC", "Tokens", "Cached", "Cost", "Reply"), "bold")
-    for turn in turns:
-        notes = ["the conversation forks"] * turn["forked"] + ["the user speaks"] * turn["after_user"]
-        for note in (*notes, *map(common.describe_edit, turn["edits"]), *turn["faults"]):
+    for row in rows:
+        notes = ["the conversation forks"] * row["forked"] + ["the user speaks"] * row["after_user"]
+        for note in (*notes, *map(common.describe_edit, row["edits"]), *row["faults"]):
             say(f"{'':7}{printable(note)}", "yellow")
-        reply = f"failed: {turn['error']}" if turn["error"] else ", ".join(turn["calls"]) or "text"
-        figures = (f"{turn[key]:,.0f}" for key in ("tokens", "cached_tokens", "cost"))
-        row = _ROW.format(turn["step"], turn["time"][11:19], *figures, printable(reply))
-        say(row, "red" if turn["error"] else None)
+        reply = f"failed: {row['error']}" if row["error"] else ", ".join(row["calls"]) or "text"
+        figures = (f"{row[key]:,.0f}" for key in ("tokens", "cached_tokens", "cost"))
+        line = _ROW.format(row["step"], row["time"][11:19], *figures, printable(reply))
+        say(line, "red" if row["error"] else None)

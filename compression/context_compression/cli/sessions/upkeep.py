@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 def verify(workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption = False) -> None:
-    """Check every hash and pointer. Exits with 1 if anything is damaged."""
+    """Check that no stored file is damaged or missing.
+
+    Exits with 1 if any is.
+    """
     from context_compression.sessions.verify import verify as check
 
     with common.opened(workspace) as store:
@@ -45,19 +48,24 @@ def verify(workspace: WorkspaceOption = DEFAULT_WORKSPACE, as_json: JsonOption =
 
 
 def prune(
-    older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Idle this long: 90m, 12h, 30d, 2w.")] = None,
-    thread: Annotated[str | None, typer.Option(help="Of this thread id.")] = None,
-    thread_prefix: Annotated[
-        str | None, typer.Option(help="Erase all of every thread whose id starts with this.")
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help=f"Sessions idle for this long, such as {ages.EXAMPLES}.")
     ] = None,
-    erase: Annotated[bool, typer.Option("--erase", help="With --thread: its private files and its id too.")] = False,
+    thread: Annotated[str | None, typer.Option(help="The sessions of this thread.")] = None,
+    thread_prefix: Annotated[
+        str | None, typer.Option(help="Erase every trace of the threads whose ids start with this.")
+    ] = None,
+    erase: Annotated[
+        bool, typer.Option("--erase", help="With --thread: also erase its private files and its id.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete sessions by age or thread, and the content that only they refer to.
+    """Delete sessions by age or thread.
 
-    It shows what would go, and deletes only on confirmation or with --yes.
+    Stored files that only they refer to go with them. It shows what would go, and deletes only on confirmation or
+    with --yes.
     """
     if erase or thread_prefix is not None:
         if older_than is not None:

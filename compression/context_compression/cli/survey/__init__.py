@@ -1,1 +1,1 @@
-"""The agent behind `demo`: it surveys a folder of text files and keeps notes."""
+"""The agent behind `demo`: it surveys a folder of text files and writes down its findings."""

@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 
 from context_compression import compression_middleware
-from context_compression.cli.survey.scripted import NOTES, asks_for_notes
+from context_compression.cli.survey.scripted import FINDINGS, asks_for_notes
 from context_compression.cli.survey.sources import source_tools
 from context_compression.core.messages import count_message, count_tools, text_of
 from context_compression.core.tokens import TokenCounter
@@ -26,8 +26,8 @@ OFFLOAD_TOKENS = 2_000  # an eighth of the window, near the default's share of a
 MAX_CALLS = 200
 TASK = (
     "Survey the files, one at a time: read each, search it for its outline, tell me what stands out, "
-    f"and write notes to {NOTES}<file>.md. For the first, also write review sheets: a checklist for each line of its "
-    "outline. Before you finish, read back one line of a stored result."
+    f"and write findings to {FINDINGS}<file>.md. For the first, also write review sheets: a checklist for each line "
+    "of its outline. Before you finish, read back one line of a stored result."
 )
 
 
@@ -58,7 +58,7 @@ class _Watcher(AgentMiddleware):
         survey = self.survey
         if len(survey.tokens) >= MAX_CALLS:
             survey.cut_short = True
-            return ModelResponse([AIMessage("Stopped at the limit on model calls.")])
+            return ModelResponse([AIMessage("Stopped at the limit on steps.")])
         response = handler(request)
         if asks_for_notes(request.messages):
             return response

@@ -13,12 +13,12 @@ from context_compression.cli.survey.sources import NO_MORE_FILES
 from context_compression.core.messages import calls_of, text_of
 from context_compression.replay.models import OfflineModel
 
-NOTES = "/workspace/notes/"
+FINDINGS = "/workspace/findings/"
 _POINTER = r"/workspace/\.cache/tool_results/[^\s\"'`]+?\.txt"
 _REMINDER = re.compile(rf"Before I finish I will check line (\d+) of ({_POINTER})")
 _FINISHED = re.compile(r"I have surveyed `([^`\n]+)`")
 _MATCH = re.compile(r"^(\d+): (.+)$", re.MULTILINE)
-_TRUNCATED = "Some of my older notes are now shown as pointers."
+_TRUNCATED = "Some of my older findings are now shown as pointers."
 _ASKS_FOR_NOTES = "reply with notes alone"
 _ARCHIVE = "/workspace/.cache/session_history/"
 _SHEET = ".review-"
@@ -40,7 +40,7 @@ _QUESTIONS = (
 
 
 class ScriptedSurveyor(OfflineModel):
-    """Lists, reads, searches and takes notes until it has seen layers 2 and 3 act, then recalls a line."""
+    """Lists, reads, searches and writes findings until it has seen layers 2 and 3 act, then recalls a line."""
 
     def reply(self, messages: list[BaseMessage], tools: Sequence[Any]) -> AIMessage:
         if not tools or asks_for_notes(messages):
@@ -55,9 +55,9 @@ class ScriptedSurveyor(OfflineModel):
         if name == "read_source":
             return _search(args["path"], result)
         if name == "search_source":
-            return _take_notes(args["path"], result, messages)
+            return _write_findings(args["path"], result, messages)
         if name == "write_file":
-            path = args["path"].removeprefix(NOTES).removesuffix(".md").partition(_SHEET)[0]
+            path = args["path"].removeprefix(FINDINGS).removesuffix(".md").partition(_SHEET)[0]
             return _next_sheet(path, messages) or _move_on(path, messages)
         return AIMessage("I have read the line back from storage. The survey is done.")
 
@@ -84,7 +84,7 @@ def _search(path: str, shown: str) -> AIMessage:
     return _call(prose, "search_source", path=path, text="def " if path.endswith(".py") else text)
 
 
-def _take_notes(path: str, found: str, messages: list[BaseMessage]) -> AIMessage:
+def _write_findings(path: str, found: str, messages: list[BaseMessage]) -> AIMessage:
     matches = _MATCH.findall(found)
     prose = [f"I have surveyed `{path}`, and these lines stand out."]
     prose += [f"Line {number} reads: {line}" for number, line in matches[:4]]
@@ -93,8 +93,8 @@ def _take_notes(path: str, found: str, messages: list[BaseMessage]) -> AIMessage
     if pointer and not _reminder(messages):
         line = matches[-1][0] if matches else 1
         prose.insert(0, f"Before I finish I will check line {line} of {pointer[0]}")
-    notes = "\n".join([f"# {path}", "", *(f"- line {number}: `{line}`" for number, line in matches)])
-    return _call("\n".join(prose), "write_file", path=f"{NOTES}{path}.md", content=notes)
+    findings = "\n".join([f"# {path}", "", *(f"- line {number}: `{line}`" for number, line in matches)])
+    return _call("\n".join(prose), "write_file", path=f"{FINDINGS}{path}.md", content=findings)
 
 
 def _next_sheet(path: str, messages: list[BaseMessage]) -> AIMessage | None:
@@ -111,7 +111,7 @@ def _next_sheet(path: str, messages: list[BaseMessage]) -> AIMessage | None:
         lines += ["", f"## Line {number}: `{line}`", *(f"- [ ] Line {number}: {question}" for question in _QUESTIONS)]
     if len(lines) == 1:
         return None
-    sheet = f"{NOTES}{path}{_SHEET}{written + 1}.md"
+    sheet = f"{FINDINGS}{path}{_SHEET}{written + 1}.md"
     return _call("I will write a review sheet.", "write_file", path=sheet, content="\n".join(lines))
 
 
@@ -149,6 +149,6 @@ def _summarise(messages: list[BaseMessage]) -> AIMessage:
     surveyed = ", ".join(dict.fromkeys(_FINISHED.findall(said)))
     reminder = _REMINDER.search(said)
     lines = ["## Learnt", f"- {_TRUNCATED}"] if _TRUNCATED in said else []
-    lines += ["## Changed", f"- Read, searched and wrote notes on {surveyed}."] if surveyed else []
-    lines += ["## State", "Goal: Survey the files and keep a page of notes on each."]
+    lines += ["## Changed", f"- Read, searched and wrote findings on {surveyed}."] if surveyed else []
+    lines += ["## State", "Goal: Survey the files and keep a page of findings on each."]
     return AIMessage("\n".join([*lines, f"Next step: {reminder[0] if reminder else 'Finish the current file.'}"]))
