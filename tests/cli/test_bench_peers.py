@@ -59,8 +59,9 @@ def test_options_change_only_ours_and_prices_change_all(command, tmp_path):
     plain, changed = (rows_of(command(*call, "--json", *more)) for more in ((), ("--set", "compact_tool=true")))
     assert [name for name in plain if plain[name] != changed[name]] == ["balanced"]
     assert all(row["dollars"] == pytest.approx(row["cost"] * 2.5e-6, abs=1e-6) for row in plain.values())
-    shown = command(*call, "--trigger", 0.5).stdout
-    assert "0.5" in shown and f"${plain['deepagents']['dollars']:.4f}" in shown and "No session outgrows" in shown
+    shown = " ".join(command(*call, "--trigger", 0.5).stdout.split())
+    assert "balanced at 0.5" in shown and f"deepagents ${plain['deepagents']['dollars']:.4f}" in shown
+    assert "No session outgrows" in shown
 
 
 def test_a_window_that_nothing_fits_is_reported(command, tmp_path):

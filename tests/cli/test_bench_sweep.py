@@ -44,4 +44,5 @@ def test_the_verdict_prices_recall_and_passes_over_failures():
         "Cheapest: --preset balanced --trigger 0.25, at 0.40 of the uncompressed cost and 90% far recall. "
         "Best recall: --preset balanced --trigger 0.5, with 99% at 0.60 of the uncompressed cost."
     )
+    assert "--trigger 0.85" in verdict([row(0.5, 60.01, 0.9), row(0.85, 60.02, 0.9)])
     assert "none is recommended" in verdict([row(0.1, 5, 1.0, completed=1)])

@@ -44,28 +44,35 @@ def comparison(
 
 
 def print_comparison(rows: Sequence[dict[str, Any]], *, with_triggers: bool) -> None:
-    priced = ["Dollars"] if rows[0]["dollars"] is not None else []
-    counts = ("Completed", "Rejected", *priced, "Cost vs\ndeepagents", "Re-\nreads")
-    table = new_table("", *counts, "Task\nkept", "Said\nkept", "Far\nrecall")
+    table = new_table(
+        "", "Completed", "Rejected", "Cost vs\ndeepagents", "Re-\nreads", "Task\nkept", "Said\nkept", "Far\nrecall"
+    )
+    bills = []
     for row in rows:
-        name, failed = row["subject"].replace("-", " "), row["completed"] < row["sessions"]
+        name = row["subject"].replace("-", " ") + (f" at {row['trigger']}" if row["trigger"] and with_triggers else "")
+        failed = bool(row["failures"])
         done = f"{'* ' if failed else ''}{row['completed']} of {row['sessions']}"
         table.add_row(
-            f"{name} at {row['trigger']}" if row["trigger"] and with_triggers else name,
+            name,
             "-" if name == _UNCOMPRESSED and not failed else done,  # with no window to fit, that is no feat
             f"{row['rejected_requests']:,}",
-            *(dollars(row["dollars"]) for _ in priced),
             decimal(row["cost_vs_deepagents"]),
             f"{row['rereads']:,}" if row["completed"] else "-",
             *(percent(row[key]) for key in ("task_kept", "said_kept", "far_recall")),
             style="red" if failed else "bold" if row["trigger"] else None,
         )
+        if row["dollars"] and not failed:
+            bills.append(f"{name} {dollars(row['dollars'])}")
     out.print(table, "")
-    if any(row["completed"] < row["sessions"] for row in rows):
+    if any(row["failures"] for row in rows):
         out.print(
             "* Apart from Rejected, such a row leaves out the sessions that it failed, which may be the hardest. "
             "Cost vs deepagents covers only the sessions that both completed.\n"
         )
-    out.print("The peers are set up as their own documentation advises. Your options change only the presets.\n")
+    if bills:
+        out.print(f"Dollars, for those that completed every session: {', '.join(bills)}.\n")
     if not rows[0]["rejected_requests"]:
         out.print("No session outgrows the window, so this shows little. Try a smaller --window.\n", style="yellow")
+    out.print(
+        "With no compression the window is not enforced. --trigger and --set do not change the peers.", style="dim"
+    )

@@ -25,8 +25,9 @@ def verdict(rows: Sequence[Row]) -> str:
         return "No setting compressed anything: these sessions are too short for the choice to matter."
     # Of equals, the one that interferes least.
     sound.sort(key=lambda row: (row["preset"] != "balanced", -row["trigger_tokens"]))
-    cheapest = min(sound, key=lambda row: (row["cost"], -(row["far_recall"] or 0)))
-    fullest = min(sound, key=lambda row: (-(row["far_recall"] or 0), row["cost"]))
+    # Costs that print the same are equal: two runs of one setting differ by a few tokens.
+    cheapest = min(sound, key=lambda row: (round(row["cost_ratio"] or 0, 2), -(row["far_recall"] or 0)))
+    fullest = min(sound, key=lambda row: (-(row["far_recall"] or 0), round(row["cost_ratio"] or 0, 2)))
     text = f"Cheapest: {_flags(cheapest)}, at {decimal(cheapest['cost_ratio'])} of the uncompressed cost"
     if cheapest["far_recall"] is None:
         return f"{text}. These sessions reuse no name from far back, so recall was not measured."

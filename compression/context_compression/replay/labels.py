@@ -30,9 +30,7 @@ def decimal(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "-"
+def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
 
 
