@@ -9,6 +9,7 @@ import sys
 from contextlib import closing
 from datetime import date
 from typing import Annotated, TypedDict
+from uuid import uuid4
 
 import ormsgpack
 import pytest
@@ -73,7 +74,7 @@ def holding(saver, messages):
 
 
 @AGENTS
-@pytest.mark.parametrize("durability", ["sync", "exit"])
+@pytest.mark.parametrize("durability", [pytest.param("sync", marks=pytest.mark.long), "exit"])
 def test_each_thread_is_what_the_agent_holds_and_replays(path, saver, create, durability):
     # A deep agent stores only its writes, and the whole list at every 50th.
     agent = create(Provider(script(27) + script(1) + script(2)), [fetch], checkpointer=saver)
@@ -108,6 +109,21 @@ def test_a_summary_stays_if_no_checkpoint_holds_what_it_replaced(path, saver):
     (transcript,) = read_transcripts(path)
     assert [message.text for message in transcript.messages] == ["Hi.", "Hello.", *(m.text for m in state)]
     assert transcript.warnings == ("summaries of messages that no checkpoint holds, kept in their place: 1",)
+
+
+def test_a_run_that_was_saved_only_after_it_was_trimmed_says_so(path, saver):
+    app = graph(saver, lambda state: {"messages": Overwrite([AIMessage("Done.", id=str(uuid4()))])})
+    for words in ("One.", "Two."):
+        ask(app, words, durability="exit")
+    assert read_transcripts(path)[0].warnings[0].startswith("gaps between checkpoints")
+
+
+def test_a_message_that_is_given_an_id_later_is_read_once(path, saver):
+    class State(TypedDict):
+        messages: list
+
+    ask(graph(saver, lambda state: {"messages": [HumanMessage("Go.", id="1"), AIMessage("Done.")]}, State), "Go.")
+    assert texts(path) == ["Go.", "Done."]
 
 
 def test_what_this_package_pruned_is_recovered(path, saver):

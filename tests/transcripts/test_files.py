@@ -54,10 +54,20 @@ def test_a_session_on_each_line(tmp_path):
     assert [t.name for t in read(tmp_path, f"{line}\n{line}")] == ["no-suffix#1", "no-suffix#2"]
 
 
-def test_a_torn_last_line_is_reported(tmp_path):
-    (transcript,) = read(tmp_path, "\n".join(LINES)[:-5])
-    assert len(transcript.messages) == 3
-    assert transcript.warnings == ("incomplete last line, left out: 1",)
+def test_a_last_line_that_is_torn_anywhere_is_reported(tmp_path):
+    last = json.dumps(
+        {**say("user", [{"type": "text", "text": "修 }]\x01"}]), "n": [-1.5e-9, True]}, ensure_ascii=False
+    )
+    for end in range(1, len(last.encode())):
+        (transcript,) = read(tmp_path, "\n".join([*LINES, ""]).encode() + last.encode()[:end])
+        assert len(transcript.messages) == 4
+        assert transcript.warnings == ("incomplete last line, left out: 1",)
+
+
+def test_messages_as_people_write_them(tmp_path):
+    reply = {"type": "AI", "content": "", "tool_calls": [{"name": "t", "args": {}, "id": "c", "index": 0}]}
+    transcript = load(tmp_path, [say("user", [{"type": "text", "text": None}, "go"]), reply, result("c", "C")])
+    assert ([m.content for m in transcript.messages], transcript.warnings) == ([["go"], "", "C"], ())
 
 
 def test_every_repair_is_counted(tmp_path):
@@ -83,6 +93,8 @@ def test_every_repair_is_counted(tmp_path):
         ('[{"role": [], "type": {}}]', "no OpenAI or LangChain messages"),
         (LINES[0], "no assistant message"),
         (f"{LINES[0]}\noops\n{LINES[3]}", "line 2"),
+        (f"{LINES[0]}\n{LINES[3][:-1]},}}", "line 2"),
+        (f'{LINES[0]}\n{{"role": "bot"}}', "nothing to replay; unknown records, left out: 1"),
         (b"\x89PNG", "not UTF-8"),
         (gzip.compress(b"[1, 2, 3]", mtime=0)[:-6], "gzip"),
         pytest.param(zstandard.compress("\n".join(LINES).encode())[:-3], "zstd data is cut short", id="torn-zstd"),

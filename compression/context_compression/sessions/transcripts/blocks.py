@@ -22,6 +22,8 @@ def image_blocks(urls: Any) -> list[Any]:
 def portable(block: Any) -> list[Any]:
     """A block of no such kind stays as it is."""
     match block:
+        case {"type": "text", **rest} if rest in ({}, {"text": None}):
+            return []
         case {"type": "input_text" | "output_text", "text": str(text)}:
             return [text_block(text)]
         case {"type": "input_image" | "computer_screenshot", "image_url": str(url)}:

@@ -30,7 +30,6 @@ NAME = "LangGraph's SQLite checkpoints"
 
 _CHANNEL = "messages"
 _DELTA_SNAPSHOT = 7  # LangGraph's code for the whole value of a channel that otherwise stores only its writes
-_OVERWRITE = "__overwrite__"
 _SEALED = "pickled or encrypted"
 _ONE_CHECKPOINT = "thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
 
@@ -221,7 +220,7 @@ def _fields(packed: _Packed) -> Any:
     """An object is packed as its module, its class and its fields."""
     match _load("msgpack", packed.data):
         case [str(), "Overwrite", {"value": value}]:
-            return {_OVERWRITE: value}
+            return {"__overwrite__": value}
         case [str(), str(), dict(fields), *_]:
             return fields
     return None

@@ -56,13 +56,15 @@ class ThreadHistory:
         before: dict[Any, list[_Entry]] = {}
         for entry in reversed(self._state[same:]):
             before.setdefault(_identity(entry.latest), []).append(entry)
-        rest = [(m, found.pop() if (found := before.get(_identity(m))) else None) for m in messages[same:]]
+        rest = [(message, _take(before, message)) for message in messages[same:]]
         removed = {entry for entries in before.values() for entry in entries}
         last_kept = max((at for at, (_, entry) in enumerate(rest) if entry), default=-1)
         del self._state[same:]
         if removed and not rest and any(not isinstance(entry.latest, SystemMessage) for entry in self._state):
             self._warnings[REWOUND] += len(removed)  # only the end went, as when a reply is asked for again
             self._history = [entry for entry in self._history if entry not in removed]
+        elif removed and after_gap and last_kept < 0 and not any(_is_summary(message) for message, _ in rest):
+            self._warnings["gaps between checkpoints, in which messages may have been removed"] += 1
         for at, (message, kept) in enumerate(rest):
             if kept:
                 self._revise(kept, message)
@@ -99,6 +101,12 @@ class ThreadHistory:
         elif message is not entry.latest and _substance(message) != _substance(entry.latest):
             self._warnings[COMPACTION] += 1
         entry.latest = message
+
+
+def _take(entries: dict[Any, list[_Entry]], message: BaseMessage) -> _Entry | None:
+    """The entry that `message` is a version of. It may have had no id before."""
+    found = entries and (entries.get(_identity(message)) or entries.get(_substance(message)))
+    return found.pop() if found else None
 
 
 def _is_summary(message: BaseMessage) -> bool:

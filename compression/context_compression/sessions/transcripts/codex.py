@@ -32,9 +32,7 @@ def read(recording: Recording) -> list[BaseMessage]:
             if prompt := text_at(object_at(payload, "base_instructions"), "text"):
                 messages.append(SystemMessage(prompt))
         elif kind == "response_item" and message_list.is_message(payload):
-            known = len(messages)
-            message_list.add(messages, payload, recording.warnings)
-            recording.stamp(line, messages[known:])
+            recording.stamp(line, message_list.add(messages, payload, recording.warnings))
         elif payload.get("type") == "thread_rolled_back":
             recording.warnings["rollbacks, ignored (the undone turns are kept)"] += 1
         else:

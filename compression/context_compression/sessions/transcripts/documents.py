@@ -1,5 +1,6 @@
 """From a file to JSON values: gzip, zstd, JSON Lines and the limits on input."""
 
+import codecs
 import gzip
 import json
 import re
@@ -85,7 +86,7 @@ def _read_text(path: Path) -> str:
     if data.startswith(b"SQLite format 3"):
         raise TranscriptError("a SQLite database is read only from a file that is not compressed")
     try:
-        text = without_bom(data.decode())
+        text = without_bom(codecs.utf_8_decode(data)[0])  # a torn last line may end inside a character
     except UnicodeDecodeError as error:
         raise TranscriptError(f"not UTF-8 text (at byte {error.start}); save it as UTF-8") from error
     if not text or text.isspace():
@@ -98,7 +99,9 @@ def _parse_lines(text: str, warnings: Warnings) -> Iterator[Any]:
         try:
             yield parse_json(line[0])
         except json.JSONDecodeError as error:
-            if error.msg == "Extra data" or _LINE.search(text, line.end()):
+            # A line that was cut short has no closing bracket after the point where it fails, unless in a string.
+            is_torn = error.msg.startswith("Unterminated") or not {"}", "]"} & set(line[0][error.pos :])
+            if error.msg == "Extra data" or not is_torn or _LINE.search(text, line.end()):
                 number = len(_LINE_END.findall(text, 0, line.start())) + 1
                 raise TranscriptError(
                     f"neither one JSON value nor JSON Lines: line {number}, column {error.colno}: {error.msg}"

@@ -67,7 +67,7 @@ def _in_object(path: Path, document: Record, warnings: Warnings) -> list[Recordi
 
 
 def _is_session(recording: Recording) -> bool:
-    return format_of(recording).recognises(recording)
+    return message_list.recognises(recording) or any(known.recognises(recording) for known in HARNESSES)
 
 
 def _is_one_chat_of_many(recording: Recording) -> bool:

@@ -93,42 +93,46 @@ def _is_spoken(record: Record) -> bool:
 
 
 def _messages(records: list[Record], recording: Recording) -> list[BaseMessage]:
-    warnings = recording.warnings
     answered = {_response_id(part) for record in records for part in parts_of(record.get("content"))} - {""}
     messages: list[BaseMessage] = []
+
+    def add(source: Record, parts: list[Record]) -> None:
+        found = gemini_contents.convert({"role": "user", "parts": parts}, recording.warnings)
+        recording.stamp(source, found)
+        messages.extend(found)
+
     for record in records:
         parts = parts_of(record.get("content"))
         if record.get("type") == "gemini":
-            calls = objects_at(record, "toolCalls")
-            found = _reply(record, parts, calls, warnings)
-            # Calls are logged apart from the text of their reply if a notice or a thought comes between.
-            if found and not parts and messages and isinstance(last := messages[-1], AIMessage) and not last.tool_calls:
-                extend_reply(last, found.pop())
-            recording.stamp(record, found)
-            messages += found
-            for call in calls:
+            try:
+                _add_reply(messages, record, parts, recording)
+            except ValueError as error:
+                raise ValueError(f"message {text_at(record, 'id')}: {error}") from error
+            for call in objects_at(record, "toolCalls"):
                 if text_at(call, "id") not in answered:  # later releases log results as a user message too
-                    results = gemini_contents.convert({"role": "user", "parts": _result_parts(call)}, warnings)
-                    recording.stamp(call, results)
-                    messages += results
+                    add(call, _result_parts(call))
         elif record.get("type") == "user" or any("inlineData" in part for part in parts):  # audio goes in a notice
-            found_input = gemini_contents.convert({"role": "user", "parts": parts}, warnings)
-            recording.stamp(record, found_input)
-            messages += found_input
+            add(record, parts)
         else:
-            warnings[BOOKKEEPING if record.get("type") in _NOTICES else UNKNOWN] += 1
+            recording.warnings[BOOKKEEPING if record.get("type") in _NOTICES else UNKNOWN] += 1
     if messages and isinstance(messages[0], HumanMessage) and messages[0].text.startswith("<session_context>"):
         messages[0] = SystemMessage(messages[0].content)  # so that the first user message is the task
     return messages
 
 
-def _reply(record: Record, parts: list[Record], calls: list[Record], warnings: Warnings) -> list[AIMessage]:
+def _add_reply(messages: list[BaseMessage], record: Record, parts: list[Record], recording: Recording) -> None:
     if not any(part.get("thought") for part in parts):
-        warnings[REASONING] += len(objects_at(record, "thoughts"))
-    if not any("functionCall" in part for part in parts):
-        parts = [*parts, *({"functionCall": call} for call in calls)]
-    found = gemini_contents.convert({"role": "model", "parts": parts}, warnings)
-    return [message for message in found if isinstance(message, AIMessage)]
+        recording.warnings[REASONING] += len(objects_at(record, "thoughts"))
+    calls = [] if any("functionCall" in part for part in parts) else objects_at(record, "toolCalls")
+    whole = [*parts, *({"functionCall": call} for call in calls)]
+    found = gemini_contents.convert({"role": "model", "parts": whole}, recording.warnings)
+    match messages[-1:], found:
+        # Calls are logged apart from the text of their reply if a notice or a thought comes between.
+        case [AIMessage(tool_calls=[]) as last], [AIMessage() as reply] if not parts:
+            extend_reply(last, reply)
+        case _:
+            recording.stamp(record, found)
+            messages += found
 
 
 def _result_parts(call: Record) -> list[Record]:

@@ -8,7 +8,7 @@ from context_compression.sessions.transcripts.transcript import Record, Warnings
 
 # A fixed table, not `langchain_core.load`: a transcript must not choose which classes get built.
 _CLASSES: dict[str, type[BaseMessage]] = {
-    name: cls
+    name.lower(): cls
     for kind, cls in (
         ("human", HumanMessage),
         ("ai", AIMessage),
@@ -21,13 +21,15 @@ _CLASSES: dict[str, type[BaseMessage]] = {
 
 def recognises(record: Record) -> bool:
     kind, fields = _unwrap(record)
-    return isinstance(kind, str) and kind in _CLASSES and isinstance(fields, dict) and "content" in fields
+    return kind in _CLASSES and isinstance(fields, dict) and "content" in fields
 
 
 def convert(record: Record, warnings: Warnings) -> list[BaseMessage]:
     kind, fields = _unwrap(record)
     cls = _CLASSES[kind]
     known = {k: v for k, v in fields.items() if k in cls.model_fields and k != "type" and v is not None}
+    if isinstance(calls := known.get("tool_calls"), list):
+        known["tool_calls"] = [_without_extras(call) for call in calls]
     try:
         message = cls(**{"content": "", **known})
     except (KeyError, TypeError, AttributeError) as error:  # LangChain's validators trust their input
@@ -35,7 +37,11 @@ def convert(record: Record, warnings: Warnings) -> list[BaseMessage]:
     return [message]
 
 
-def _unwrap(record: Record) -> tuple[Any, Any]:
+def _without_extras(call: Any) -> Any:
+    return {key: call[key] for key in call if key in ("name", "args", "id")} if isinstance(call, dict) else call
+
+
+def _unwrap(record: Record) -> tuple[str, Any]:
     if record.get("type") == "constructor" and isinstance(record.get("id"), list) and record["id"]:
-        return record["id"][-1], record.get("kwargs")
-    return record.get("type"), record.get("data", record)
+        return str(record["id"][-1]).lower(), record.get("kwargs")
+    return str(record.get("type")).strip().lower(), record.get("data", record)

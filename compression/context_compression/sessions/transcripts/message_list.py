@@ -38,21 +38,21 @@ def read(recording: Recording) -> list[BaseMessage]:
     count_tools(document.get("tools"), recording.warnings)
     recording.warnings[ELSEWHERE] += bool(document.get("previous_response_id"))
     for record in recording:
-        known = len(messages)
-        add(messages, record, recording.warnings)
-        recording.stamp(record, messages[known:])
+        recording.stamp(record, add(messages, record, recording.warnings))
     return messages
 
 
-def add(messages: list[BaseMessage], record: Record, warnings: Warnings) -> None:
-    """Append what a record holds, or count it as unknown."""
+def add(messages: list[BaseMessage], record: Record, warnings: Warnings) -> list[BaseMessage]:
+    """Append what a record holds, or count it as unknown. Returns the messages that are new."""
     form = next((form for form in _FORMS if form.recognises(record)), None)
     if form is None:
         warnings[UNKNOWN] += 1
-        return
+        return []
+    known = len(messages)
     for message in form.convert(record, warnings):
         if not (form is openai_responses and messages and _joined(messages[-1], message)):
             messages.append(message)
+    return messages[known:]
 
 
 def _joined(last: BaseMessage, item: BaseMessage) -> bool:

@@ -1,10 +1,11 @@
 """From a file to its transcripts."""
 
 import os
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 
 from context_compression.core.text import one_line
 from context_compression.sessions.causes import cause_of
@@ -31,15 +32,16 @@ def read_transcripts(path: str | os.PathLike[str], *, require_reply: bool = True
         raise TranscriptError(f"no OpenAI or LangChain messages found, nor another known format ({names})")
     sessions = []
     for number, (name, recording) in enumerate(zip(_names(path, recordings), recordings, strict=True), 1):
-        messages = _messages(recording, f"session {number}: " if len(recordings) > 1 else "")
-        if require_reply and not any(isinstance(message, AIMessage) for message in messages):
+        transcript = _read(name, recording, f"session {number}: " if len(recordings) > 1 else "")
+        if require_reply and not any(isinstance(message, AIMessage) for message in transcript.messages):
             warnings["sessions with no assistant message, left out"] += 1
         else:
-            sessions.append((name, messages, recording))
+            sessions.append((transcript, recording.warnings))
     if not sessions:
-        raise TranscriptError("no assistant message, so there is nothing to replay")
-    sessions[-1][2].warnings += warnings
-    return [_transcript(*session) for session in sessions]
+        left_out = "".join(f"; {warning}" for warning in _listed(recordings[0].warnings))
+        raise TranscriptError(f"no assistant message, so there is nothing to replay{left_out}")
+    sessions[-1][1].update(warnings)
+    return [replace(transcript, warnings=_listed(counts)) for transcript, counts in sessions]
 
 
 def _in_json(path: Path, warnings: Warnings) -> list[Recording]:
@@ -50,11 +52,12 @@ def _in_json(path: Path, warnings: Warnings) -> list[Recording]:
     return find_sessions(path, [*first, *values], warnings)
 
 
-def _messages(recording: Recording, session: str) -> list[BaseMessage]:
+def _read(name: str, recording: Recording, session: str) -> Transcript:
     try:
         messages = format_of(recording).read(recording)
-        recording.sent = recording.call_times(messages)
-        return repair(messages, recording.warnings)
+        times = recording.call_times(messages)
+        history = repair(messages, recording.warnings)
+        return Transcript(name, history, (), recording.session_id, recording.user_id, times)
     except (ValueError, TranscriptError) as error:
         record = f"record {recording.position}: " if recording.position else ""
         raise TranscriptError(f"{session}{record}{one_line(cause_of(error), _CAUSE_CHARS)}") from error
@@ -70,6 +73,5 @@ def _names(path: Path, recordings: list[Recording]) -> list[str]:
     return [f"{stem}#{label if distinct else number}" for number, label in enumerate(ids, 1)]
 
 
-def _transcript(name: str, messages: list[BaseMessage], recording: Recording) -> Transcript:
-    warnings = tuple(f"{what}: {count}" for what, count in recording.warnings.items() if count)
-    return Transcript(name, messages, warnings, recording.session_id, recording.user_id, recording.sent)
+def _listed(warnings: Warnings) -> tuple[str, ...]:
+    return tuple(f"{what}: {count}" for what, count in warnings.items() if count)

@@ -57,8 +57,6 @@ class Recording:
     session_id: str | None = None
     user_id: str | None = None
     warnings: Warnings = field(default_factory=Warnings)
-    sent: tuple[float, ...] = ()
-    """Becomes `Transcript.call_times`."""
     position: int = 0
     """The number of the record being read, for errors."""
     _times: dict[int, tuple[BaseMessage, float]] = field(default_factory=dict, init=False)
