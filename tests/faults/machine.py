@@ -1,6 +1,7 @@
 """One conversation through a real agent, under whatever Hypothesis throws at it."""
 
 import asyncio
+import copy
 import functools
 import json
 import random
@@ -224,7 +225,7 @@ class Conversation(RuleBasedStateMachine):
 
     def _take_notes(self, request):
         self.remembers.summary_model_answered(request, self.summaries in USABLE)
-        return SUMMARIES[self.summaries]
+        return copy.copy(SUMMARIES[self.summaries])  # a shared error's traceback would keep every conversation alive
 
     def _reply(self, request):
         if asks_for_notes(request):
