@@ -1,6 +1,7 @@
 """A scripted provider that enforces its window and the usual rules, and an agent built around it."""
 
 import asyncio
+import functools
 import itertools
 import json
 import random
@@ -27,6 +28,7 @@ WORDS = ["the", "build", "runs", "after", "each", "change", "and", "then", "we",
 _ids = itertools.count()
 
 
+@functools.lru_cache(maxsize=256)  # the provider counts every message of every request
 def count(text):
     return load_counter()(text)
 

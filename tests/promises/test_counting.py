@@ -12,7 +12,8 @@ import uuid
 import pytest
 
 from context_compression.core.tokens import ESTIMATE
-from context_compression.engine.encoding import load_counter
+from context_compression.engine.encoding import RememberedCounts, load_counter
+from tests.support import Rig, count, work
 
 _random = random.Random(0)
 SAMPLES = {
@@ -37,6 +38,21 @@ def test_the_estimate_errs_high_but_not_wildly(kind):
 def test_a_huge_text_is_counted_from_samples_to_within_a_few_percent():
     counter, part = load_counter(), SAMPLES["python"] + SAMPLES["numbers"]
     assert counter(part * 30) == pytest.approx(30 * counter(part), rel=0.08)
+
+
+def test_counting_line_by_line_gives_the_count_of_the_whole():
+    pieces = [*"\n\n\n\n\r\t /.'s1A\x85\xa0\u2028\u0301中", "\ud83d", "a line that is long enough to stand by itself"]
+    draw = random.Random(0)
+    texts = ["".join(draw.choices(pieces, k=60)) for _ in range(2_000)]
+    counter = RememberedCounts(None).counter()
+    assert [text for text in [*SAMPLES.values(), *texts] if counter(text) != load_counter()(text)] == []
+
+
+def test_a_counter_of_ones_own_is_asked_for_the_system_prompt_once():
+    asked = []
+    rig = Rig(work(4), system_prompt="Be exact.", token_counter=lambda text: asked.append(text) or count(text))
+    rig.run()
+    assert len(rig.model.requests) == 5 and asked.count("Be exact.") == 1
 
 
 def test_a_silent_network_never_holds_up_a_model_call(tmp_path):

@@ -1,13 +1,15 @@
-"""Getting tiktoken's encoding without ever making a model call wait for the network."""
+"""Token counters: tiktoken's, got without making a model call wait for the network, and an engine's own."""
 
 from __future__ import annotations
 
 import hashlib
 import logging
 import os
+import re
 import tempfile
 import threading
-from functools import lru_cache
+from collections.abc import Callable
+from itertools import pairwise
 from pathlib import Path
 
 from context_compression.core.tokens import ESTIMATE, TokenCounter
@@ -16,7 +18,10 @@ _ENCODING = "o200k_base"
 # tiktoken names its cached copy after this address, and has no call that asks whether the copy is there.
 _SOURCE = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 _LOAD_SECONDS = 20.0
-_RECENT_TEXTS = 64
+_COUNTS_KEPT = 10_000
+# No token of this encoding spans a line break and a visible character other than "/", so the counts on either side
+# add up exactly. Short lines stay together, since each part costs a call.
+_LONG_LINE_END = re.compile(r"\n(?<=[^\n]{40}\n)(?=[^\s/])|\n\n(?=[^\s/])")
 
 logger = logging.getLogger("context_compression")
 
@@ -55,9 +60,7 @@ class _Loader:
         except Exception as error:
             logger.info("tiktoken's %s is not at hand, so tokens are estimated: %s", _ENCODING, error)
         else:
-            # The same long text is often counted twice in a row: as it arrives, and as part of a message.
-            recent = lru_cache(maxsize=_RECENT_TEXTS)(lambda text: len(encode(text)))
-            self.counter = TokenCounter(lambda text: recent(text) if len(text) > 500 else len(encode(text)), exact=True)
+            self.counter = TokenCounter(lambda text: len(encode(text)), exact=True)
 
 
 def _is_cached() -> bool:
@@ -72,3 +75,41 @@ _loader = _Loader()
 def load_counter(wait: float = 0.0) -> TokenCounter:
     """The exact counter if its encoding is at hand, or arrives within `wait` seconds; else the estimate."""
     return _loader.get(wait)
+
+
+class RememberedCounts:
+    """One engine's counts, by the hash of their text. Prompts recur, and a summary is mostly lines that were seen."""
+
+    def __init__(self, own: Callable[[str], int] | None) -> None:
+        self._own = own and TokenCounter(own, exact=True)
+        self._counters: dict[bool, TokenCounter] = {}
+
+    def counter(self) -> TokenCounter:
+        """The same object until the exact counter takes over from the estimate."""
+        plain = self._own or load_counter()
+        if plain.exact not in self._counters:
+            count = _remembering(plain.count_slice)
+            count = _by_lines(count) if plain.exact and not self._own else count
+            self._counters.setdefault(plain.exact, TokenCounter(count, plain.exact))
+        return self._counters[plain.exact]
+
+
+def _remembering(count: Callable[[str], int]) -> Callable[[str], int]:
+    counts: dict[int, int] = {}
+
+    def remembered(text: str) -> int:
+        if (tokens := counts.get(hash(text))) is None:
+            if len(counts) >= _COUNTS_KEPT:
+                counts.clear()
+            tokens = counts[hash(text)] = count(text)
+        return tokens
+
+    return remembered
+
+
+def _by_lines(count: Callable[[str], int]) -> Callable[[str], int]:
+    def in_parts(text: str) -> int:
+        ends = [match.end() for match in _LONG_LINE_END.finditer(text)]
+        return sum(count(text[start:end]) for start, end in pairwise([0, *ends, len(text)])) if ends else count(text)
+
+    return in_parts

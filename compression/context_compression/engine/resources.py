@@ -10,7 +10,7 @@ from context_compression.core.layers import Layers
 from context_compression.core.messages import mark_of
 from context_compression.core.tokens import TokenCounter
 from context_compression.engine.conversation import Conversations
-from context_compression.engine.encoding import load_counter
+from context_compression.engine.encoding import RememberedCounts
 from context_compression.engine.pruning import base_mark
 from context_compression.engine.redaction import Redactor
 from context_compression.engine.request import Model, ToolContext
@@ -31,12 +31,11 @@ class Resources:
         shows_folder = (layers.offload or layers.config).real_paths
         self.redactor = Redactor(layers.config.redact, workspace.location if shows_folder else None)
         self.users = Users(workspace, layers.config.user_separator)
-        own = layers.config.token_counter
-        self._own_counter = TokenCounter(own, exact=True) if own else None
+        self._counts = RememberedCounts(layers.config.token_counter)
 
     @property
     def counter(self) -> TokenCounter:
-        return self._own_counter or load_counter()
+        return self._counts.counter()
 
     def session_of(self, context: ToolContext) -> str | None:
         messages = self.redactor.messages(context.messages)

@@ -21,11 +21,13 @@ class Schemas(NamedTuple):
 
 
 class SchemaCache:
-    """Converting tools to schemas takes milliseconds, so each set of tools is converted once."""
+    """Converting tools to schemas takes milliseconds, so each is converted once."""
 
     def __init__(self) -> None:
         # The tools are held so that their ids cannot be reused.
         self._sets: Recent[tuple[int, ...], tuple[Sequence[Any], Schemas]] = Recent(_TOOL_SETS_KEPT)
+        # A deep agent copies one of its tools for every call, which makes a new set of mostly the same tools.
+        self._latest: dict[int, tuple[Any, dict[str, Any]]] = {}
 
     def of(
         self,
@@ -37,7 +39,10 @@ class SchemaCache:
         held = (*tools, output_format, counter)
         key = tuple(map(id, held))
         if (known := self._sets.get(key)) is None:
-            schemas = [*map(tool_schema, tools), *([] if output_format is None else output_schemas(output_format))]
+            before = self._latest
+            self._latest = latest = {id(tool): before.get(id(tool)) or (tool, tool_schema(tool)) for tool in tools}
+            schemas = [latest[id(tool)][1] for tool in tools]
+            schemas += [] if output_format is None else output_schemas(output_format)
             texts = [as_json(schema) for schema in schemas]
             known = held, Schemas(schemas, sum(map(counter, texts)), digest(*texts))
             self._sets.put(key, known)
