@@ -18,7 +18,7 @@ from context_compression.cli import app
 from context_compression.engine import background
 from context_compression.engine.clock import Clock, using_clock
 from tests.layers.test_notes import TASK, Agent, note_taker, page, pages, read_on, seals_in
-from tests.support import Provider, Rig, calling, exchange, prose, said, summarizer, whole
+from tests.support import Provider, Rig, calling, exchange, prose, said, summarizer, whole, work
 
 
 class SetClock(Clock):
@@ -39,8 +39,8 @@ class SetClock(Clock):
     def wait(self, seconds):
         self.time += seconds
         due, self.due = [d for d in self.due if d[0] <= self.time], [d for d in self.due if d[0] > self.time]
-        for _, work in due:
-            work()
+        for _, job in due:
+            job()
 
 
 @pytest.fixture
@@ -323,3 +323,17 @@ def test_the_wall_clock_runs_what_is_due_in_order():
     clock.call_at(clock.now() + 0.05, lambda: (ran.append("second"), done.set()))
     clock.call_at(0, lambda: ran.append("first"))
     assert done.wait(30) and ran == ["first", "second"]
+
+
+def test_a_process_that_can_start_no_timer_still_gets_its_replies(monkeypatch):
+    start = threading.Thread.start
+
+    def start_all_but_timers(thread):
+        if thread.name == "notes-timer":
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_all_but_timers)
+    rig = Rig(work(8), window=8_000, background_notes=True)
+    with using_clock(Clock()):
+        assert rig.run()[-1].content == "Done."

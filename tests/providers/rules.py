@@ -24,10 +24,13 @@ def sign(*parts):
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
+_CHAT_FIELDS = {"role", "content", "name", "tool_calls", "tool_call_id", "function_call"}
+
+
 def check_chat(body):
     waiting = []
     for message in body["messages"]:
-        require(set(message) <= {"role", "content", "name", "tool_calls", "tool_call_id"}, "unknown field")
+        require(set(message) <= _CHAT_FIELDS, "unknown field")
         if message["role"] == "tool":
             require(message["tool_call_id"] in waiting, "result without call")
             waiting.remove(message["tool_call_id"])

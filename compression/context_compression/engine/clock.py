@@ -10,7 +10,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 logger = logging.getLogger("context_compression")
 
@@ -40,8 +40,9 @@ class Clock:
             heapq.heappush(self._due, (when, next(self._order), work))
             self._changed.notify()
             if not self._ticking:
-                threading.Thread(target=self._tick, name="notes-timer", daemon=True).start()
-                self._ticking = True
+                with suppress(RuntimeError):  # Python is exiting, or the process is at its limit of threads
+                    threading.Thread(target=self._tick, name="notes-timer", daemon=True).start()
+                    self._ticking = True
 
     def _tick(self) -> None:
         while work := self._next():

@@ -17,7 +17,7 @@ from context_compression.engine.request import Model, ToolContext
 from context_compression.engine.trimming import landmarks, logged_session
 from context_compression.engine.user_threads import Users
 from context_compression.engine.windows import ASSUMED_WINDOW, Windows
-from context_compression.sessions.opening import PLACE_AS_ID, read_opening, session_id
+from context_compression.sessions.opening import read_opening, session_id
 from workspace_fs import Workspace
 
 
@@ -51,8 +51,7 @@ class Resources:
         """The session that `body` is the rest of, if it only looks like the start of `session`."""
         if thread is None or session is None or self.conversations.peek(thread, session):
             return None
-        # An id that only says where a message is would be found in any conversation.
-        if not (ids := landmarks(body)) or any(name.startswith(PLACE_AS_ID) for name in ids):
+        if not (ids := landmarks(body)):
             return None
         known = self.conversations.session_with(thread, ids)
         return known or logged_session(self.workspace.for_thread(thread), session, ids)

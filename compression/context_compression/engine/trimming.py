@@ -13,6 +13,7 @@ from context_compression.engine.conversation import Conversation
 from context_compression.errors import ArchiveError
 from context_compression.sessions.cuts import has_cut_mark, marked_cut
 from context_compression.sessions.events import EVENTS, log_path, session_of_log
+from context_compression.sessions.opening import PLACE_AS_ID
 from context_compression.sessions.restore import Losses, archived_messages
 from workspace_fs import Workspace, WorkspaceError
 
@@ -20,7 +21,13 @@ from workspace_fs import Workspace, WorkspaceError
 def landmarks(messages: Sequence[BaseMessage]) -> set[str]:
     """The ids of the first message and the last reply, by which trimmed messages are known again. Both or none."""
     reply = next((message for message in reversed(messages) if role_of(message) == "assistant"), None)
-    return {messages[0].id, reply.id} if reply and reply.id and messages[0].id else set()
+    first, last = (_lasting_id(messages[0]), _lasting_id(reply)) if reply else (None, None)
+    return {first, last} if first and last else set()
+
+
+def _lasting_id(message: BaseMessage) -> str | None:
+    """An id that only says where a message is would be found in any conversation, and moves to other messages."""
+    return None if message.id is None or message.id.startswith(PLACE_AS_ID) else message.id
 
 
 def logged_session(area: Workspace, session: str, ids: set[str]) -> str | None:
@@ -42,7 +49,7 @@ def untrimmed(conversation: Conversation, messages: list[BaseMessage]) -> list[B
     if history.start or len(messages) < 2 or history.end < 2:
         return messages
     kept = 1 if messages[0].id == history[0].id else 0  # many trimmers spare the first message
-    first = messages[kept].id
+    first = _lasting_id(messages[kept])
     places = range(kept + 1, history.end) if first not in (None, history[kept].id) else ()
     resume = next((index for index in places if history[index].id == first), None)
     if resume is None:

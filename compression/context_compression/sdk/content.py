@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, HumanMessage, SystemMessage
 from langchain_core.messages.ai import InputTokenDetails, UsageMetadata
 from pydantic import BaseModel
 
@@ -70,8 +70,11 @@ def write_content(content: Content, given: Any, text_type: str = "text") -> Cont
 
 def read_said(item: Data) -> BaseMessage:
     """A message that is neither a reply nor a result."""
-    kind = SystemMessage if item["role"] in ("system", "developer") else HumanMessage
-    return kind(read_content(item.get("content")), name=item.get("name"))
+    role, content, name = item["role"], read_content(item.get("content")), item.get("name")
+    if role in ("system", "developer"):
+        return SystemMessage(content, name=name)
+    # Any other role, such as the `function` of a legacy result, must not pass for the user.
+    return HumanMessage(content, name=name) if role == "user" else ChatMessage(content=content, role=role, name=name)
 
 
 def parse_arguments(arguments: Any) -> Any:

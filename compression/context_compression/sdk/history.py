@@ -15,9 +15,10 @@ from context_compression.core.messages import Call, calls_of, fingerprint
 from context_compression.core.sizes import message_bytes
 from context_compression.sdk.api import Api, Source
 from context_compression.sdk.content import plain
+from context_compression.sessions.opening import PLACE_AS_ID
 
 # A message's id is its place: its group, and its position among that group's messages. Edits keep ids.
-_ID = re.compile(r"sdk-(\d+)-(\d+)")
+_ID = re.compile(rf"{PLACE_AS_ID}(\d+)-(\d+)")
 
 TakeResult = Callable[[ToolMessage, Call, Sequence[BaseMessage], bool], BaseMessage]
 """Layer 1, given a result, its call, the messages before it, and whether the model has answered it already."""
@@ -128,7 +129,7 @@ class CallerHistory:
 
 def _numbered(messages: list[BaseMessage], index: int) -> list[BaseMessage]:
     for position, message in enumerate(messages):
-        message.id = f"sdk-{index}-{position}"
+        message.id = f"{PLACE_AS_ID}{index}-{position}"
     return messages
 
 
@@ -138,7 +139,7 @@ def _place(message: BaseMessage) -> tuple[int | None, int]:
 
 
 def _says_the_same(one: BaseMessage, other: BaseMessage) -> bool:
-    fields = ("type", "content", "tool_call_id", "status", "name")
+    fields = ("type", "role", "content", "tool_call_id", "status", "name")
     return one is other or (
         all(one.__dict__.get(name) == other.__dict__.get(name) for name in fields)
         and calls_of(one) == calls_of(other)
