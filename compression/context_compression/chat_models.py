@@ -40,16 +40,13 @@ def engine_model(model: Any, settings: Mapping[str, Any] | None = None, cache_se
     return Model(info, partial(ask_quietly, model))
 
 
+def summary_model_of(config: CompressionConfig) -> Model | None:
+    return None if config.summary_model is None else engine_model(chat_model(config.summary_model))
+
+
 def open_engine(workspace: WorkspaceLike, config: CompressionConfig) -> Engine:
-    """An engine with all three layers, and the summary model that `config` names."""
-    summary_model = None if config.summary_model is None else engine_model(chat_model(config.summary_model))
-    return Engine(open_whole(workspace), Layers.all_three(config), summary_model)
-
-
-def fields_of(model: Any) -> dict[str, Any]:
-    """A model's settings, also behind `with_config` and the like."""
-    fields: dict[str, Any] = getattr(model, "__dict__", {})
-    return fields_of(fields["bound"]) if "bound" in fields else fields
+    """An engine with all three layers."""
+    return Engine(open_whole(workspace), Layers.all_three(config), summary_model_of(config))
 
 
 def ask_quietly(model: Any, prompt: str) -> Wait:

@@ -125,7 +125,7 @@ def test_a_late_call_converts_only_what_is_new_and_the_engine_keeps_its_place(st
     monkeypatch.setattr(CallerHistory, "_read", lambda self, index: read.append(index) or original(self, index))
     loop.step()
     assert len(read) <= 4
-    ((conversation, _),) = loop.create._engine._resources.conversations._kept.values()
+    ((_, conversation),) = loop.create._engine._resources.conversations._kept.newest_first()
     assert conversation.history.reloads == 1
 
 

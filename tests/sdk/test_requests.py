@@ -215,7 +215,7 @@ def test_notes_are_asked_for_beside_a_max_tokens_that_needs_streaming(start, ser
     loop = start("claude", busy(), stream=True, reply_tokens=200)
     loop.arguments["max_tokens"] = 64_000
     loop.run()
-    assert "summary" in edits(loop) and "stands in for the summary" not in caplog.text
+    assert "summary" in edits(loop) and "stands in for the notes" not in caplog.text
 
 
 def test_a_separate_summary_model_takes_the_notes(start, server):

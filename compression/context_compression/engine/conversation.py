@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
@@ -20,9 +18,9 @@ from context_compression.core.tokens import TokenCounter
 from context_compression.core.view import View
 from context_compression.engine.clock import current_clock
 from context_compression.engine.early_notes import EarlyNotes
-from context_compression.engine.journal import Journal
+from context_compression.engine.journal import Journal, warn_of_missing_files
 from context_compression.engine.media_room import MediaRoom
-from context_compression.engine.missing_files import warn_of_missing_files
+from context_compression.engine.recent import Recent
 from context_compression.engine.redaction import Redactor
 from context_compression.engine.usage import Usage
 from context_compression.errors import ArchiveError
@@ -64,6 +62,7 @@ class Conversation:
         self._overlooked: list[BaseMessage] | None = None
         """The request's messages, if the history differs from them in what is archived."""
         self.ceilings: dict[Any, int] = {}
+        """By model, the most tokens that its refusals leave room for."""
         self.media = MediaRoom()
         self.model_key: object = None
         self.prompt: object = None
@@ -297,46 +296,29 @@ class Conversations:
     """A cache that is bounded in bytes. A model call takes its conversation out, so two calls never share one."""
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[tuple[str | None, str], tuple[Conversation, int]] = OrderedDict()
-        self._weight = 0
-        self._lock = threading.Lock()
+        self._kept: Recent[tuple[str | None, str], Conversation] = Recent(_MOST_CONVERSATIONS, _MOST_BYTES)
         tell_of_erasures(self)
 
     def drop_erased(self) -> None:
-        with self._lock:
-            for key in [key for key, kept in self._kept.items() if kept[0].workspace.has_ended]:
-                self._remove(key)
+        self._kept.drop_where(lambda conversation: conversation.workspace.has_ended)
 
     def take(self, thread: str | None, session: str | None) -> Conversation | None:
-        with self._lock:
-            return self._remove((thread, session)) if session else None
+        return self._kept.pop((thread, session)) if session else None
 
     def peek(self, thread: str | None, session: object) -> Conversation | None:
         """To read only: a call may take it at any time."""
-        kept = self._kept.get((thread, str(session)))
-        return kept[0] if kept else None
+        return self._kept.get((thread, str(session)))
 
     def session_with(self, thread: str | None, ids: set[str]) -> str | None:
         """The thread's session that has all the messages with these ids."""
-        with self._lock:
-            for (owner, session), (conversation, _) in reversed(self._kept.items()):
-                history = conversation.history
-                if owner == thread and ids <= {message.id for message in history.between(history.start, history.end)}:
-                    return session
+        for (owner, session), conversation in self._kept.newest_first():
+            history = conversation.history
+            if owner == thread and ids <= {message.id for message in history.between(history.start, history.end)}:
+                return session
         return None
 
     def put(self, thread: str | None, session: str, conversation: Conversation) -> None:
-        weight = conversation.size()
-        with self._lock:
-            if conversation.workspace.has_ended:
-                return
-            self._remove((thread, session))
-            self._kept[thread, session] = conversation, weight
-            self._weight += weight
-            while len(self._kept) > _MOST_CONVERSATIONS or (self._weight > _MOST_BYTES and len(self._kept) > 1):
-                self._remove(next(iter(self._kept)))
-
-    def _remove(self, key: tuple[str | None, str]) -> Conversation | None:
-        conversation, weight = self._kept.pop(key, (None, 0))
-        self._weight -= weight
-        return conversation
+        if not conversation.workspace.has_ended:
+            self._kept.put((thread, session), conversation, conversation.size())
+        if conversation.workspace.has_ended:  # it may have been erased just now
+            self.drop_erased()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
 from contextvars import copy_context
 from dataclasses import replace
 
@@ -25,12 +24,8 @@ from context_compression.engine.notes import NoteTaker, OwnRequest
 from context_compression.engine.request import Request
 from context_compression.engine.resources import Resources
 from context_compression.engine.steps import Steps, driving_loop
-from context_compression.engine.user_threads import OtherThreads
 from context_compression.pricing import list_prices
 from workspace_fs import WorkspaceError
-
-Retrieve = Callable[[Conversation, Draft, list[int], int, OtherThreads | None], str]
-"""Gives archived turns that bear on the messages at some indices, in at most so many tokens."""
 
 _LONGEST_CACHE = 900
 
@@ -41,18 +36,13 @@ class Cutter:
     """Gives one conversation a new cut, if one request calls for it."""
 
     def __init__(
-        self,
-        conversation: Conversation,
-        request: Request,
-        pinned: list[BaseMessage],
-        room: Room,
-        resources: Resources,
-        retrieve: Retrieve | None,
+        self, conversation: Conversation, request: Request, pinned: list[BaseMessage], room: Room, resources: Resources
     ) -> None:
         self.conversation, self.context = conversation, copy_context()
         self._loop = driving_loop.get()
         self._request, self._pinned, self._room = request, pinned, room
-        self._resources, self._layers, self._retrieve = resources, resources.layers, retrieve
+        self._system = [*filter(None, [request.system]), *pinned]
+        self._resources, self._layers = resources, resources.layers
         self._config = config = self._layers.summary or self._layers.config
         self._cuts = CutStore(conversation, self._layers, request.model.info, room.window)
         self.takes_early_notes = bool(self._layers.summary and config.background_notes and not self._layers.chat)
@@ -96,7 +86,7 @@ class Cutter:
 
     def start_notes_for_a_free_cut(self) -> None:
         """For when this call's cache is about to expire: after that a cut is free, but its notes would not be."""
-        self._start_notes(policy.plan(self._situation("cold"), {}), self)
+        self._start_notes(policy.plan(self._situation("cold"), {}), is_finished=True)
 
     def _situation(self, reason: policy.Reason = "size") -> policy.Situation:
         conversation = self.conversation
@@ -179,9 +169,12 @@ class Cutter:
         if early.running and isinstance(step, policy.NeedsNotes) and not situation.may_send(step.draft):
             yield early.running.end(self._config.summary_timeout)
             step = policy.plan(situation := self._situation(), {})
-        can_wait = isinstance(step, policy.NeedsNotes) and situation.may_send(step.draft)
-        if can_wait and (early.running or self._start_notes(step, conversation.previous_call)):
-            self._commit(step if isinstance(step, Draft) else step.draft)  # what needs no notes, if there is any
+        if (
+            isinstance(step, policy.NeedsNotes)
+            and situation.may_send(step.draft)
+            and (early.running or self._start_notes(step))
+        ):
+            self._commit(step.draft)  # what needs no notes, if there is any
         else:
             self._commit((yield from self._finish_plan(step, situation)))
 
@@ -190,34 +183,32 @@ class Cutter:
         if is_cold and isinstance(step := policy.plan(self._situation("cold"), {}), Draft):
             self._commit(step)
         soon = self._situation("soon")
-        wanted = self.takes_early_notes and not self.conversation.early.running
-        if wanted and policy.is_due(soon) and policy.lacks_notes(soon):
-            self._start_notes(policy.plan(soon, {}), self.conversation.previous_call)
+        if self.takes_early_notes and self._lender() and policy.is_due(soon) and policy.lacks_notes(soon):
+            self._start_notes(policy.plan(soon, {}))
 
-    def _start_notes(self, step: Draft | policy.NeedsNotes, finished: Cutter | None) -> bool:
-        """In the request of a `finished` call. A running call's way to the model is not safe to share with a job."""
-        early, session = self.conversation.early, self.conversation.journal.session
+    def _start_notes(self, step: Draft | policy.NeedsNotes, *, is_finished: bool = False) -> bool:
+        """Start a job in the background, and return whether that could be done."""
         # A turn that must go whole has no boundary that notes taken now could still reach.
-        if isinstance(step, Draft) or step.draft.frozen_before or finished is None or not self._can_borrow(finished):
+        if isinstance(step, Draft) or step.draft.frozen_before or not (lender := self._lender(is_finished)):
             return False
-        if early.failed or early.running or not early.start(finished._take_notes(step.job), self._cuts.folder, session):
+        steps, session = lender._take_notes(step.job), self.conversation.journal.session
+        if not self.conversation.early.start(steps, self._cuts.folder, session):
             return False
-        if finished is not self:  # otherwise its stream has ended
+        if not is_finished:  # a finished call's stream has ended
             self._announce_notes(step.job, background=True)
         return True
 
-    def _can_borrow(self, finished: Cutter) -> bool:
-        """Whether its request is this one's but for the newest messages, and was driven in the same way."""
-        ours, theirs = self._request, finished._request
-        return (
-            finished._loop is self._loop
-            and (finished._cuts.model, theirs.agent, theirs.schemas.key)
-            == (self._cuts.model, ours.agent, ours.schemas.key)
-            and finished._prompt() == self._prompt()
-        )
+    def _lender(self, is_finished: bool = False) -> Cutter | None:
+        """The finished call in whose request a job may ask for notes now. A running call's is not safe to share."""
+        early = self.conversation.early
+        finished: Cutter | None = self if is_finished else self.conversation.previous_call
+        is_usable = finished and not (early.failed or early.running) and finished._setting() == self._setting()
+        return finished if is_usable else None
 
-    def _prompt(self) -> list[object]:
-        return [message.content for message in (self._request.system, *self._pinned) if message]
+    def _setting(self) -> tuple[object, ...]:
+        """How the call is driven, and all of its request but the conversation."""
+        prompt = [message.content for message in self._system]
+        return self._loop, self._cuts.model, self._request.agent, self._request.schemas.key, prompt
 
     def _finish_plan(self, step: Draft | policy.NeedsNotes, situation: policy.Situation) -> Steps[Draft]:
         written: dict[int, WrittenNotes] = {}
@@ -228,16 +219,16 @@ class Cutter:
             self._announce_notes(step.job, background=False)
             written[step.job.upto] = notes = yield from self._take_notes(step.job)
             if notes.fallback:
-                logger.warning("A digest made by code stands in for the summary: %s", notes.fallback)
+                logger.warning("A digest made by code stands in for the notes: %s", notes.fallback)
             self.conversation.early.failed = notes.fallback is not None
             step = policy.plan(situation, written)
-        if self._retrieve and self._layers.chat and policy.wants_retrieval(situation, step):
+        if (retrieve := self._resources.retrieve) and self._layers.chat and policy.wants_retrieval(situation, step):
             room = min(self._layers.chat.retrieve_tokens, situation.budget.trigger - step.tokens)
             asked = unanswered(step)
             self.conversation.keep_for_later(step.summary)
             self._cuts.write(step.files)  # the new archive is searched too
             others = self._resources.users.beside(self._request.thread)
-            recalled = self._retrieve(self.conversation, step, asked, room, others)
+            recalled = retrieve(self.conversation, step, asked, room, others)
             step.recall(asked[-1], self._resources.redactor.text(recalled))
         step.end_stage("retrieval")
         return step
@@ -252,8 +243,7 @@ class Cutter:
         own = None
         if separate is None and (ask := request.ask_in_context):
             space = min(room.budget(self._config).limit + job.tokens, room.usable() - room.fixed)
-            system = [*filter(None, [request.system]), *pinned]
-            own = OwnRequest(lambda messages: ask([*pinned, *messages]), space, room.fixed, system)
+            own = OwnRequest(lambda messages: ask([*pinned, *messages]), space, room.fixed, self._system)
         counter, reader = self.conversation.history.counter, self.conversation.message_reader()
         read, redactor = self.conversation.workspace.read, self._resources.redactor
         return NoteTaker(

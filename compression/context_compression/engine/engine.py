@@ -10,13 +10,12 @@ from context_compression.core.compaction import ACCEPTED, LEAST_ASKED, TOO_LITTL
 from context_compression.core.layers import Layers
 from context_compression.core.messages import Call, count_message
 from context_compression.core.tokens import TokenCounter
-from context_compression.engine.cutter import Retrieve
 from context_compression.engine.model_call import ModelCall
 from context_compression.engine.offload import Offloader
 from context_compression.engine.recall import Recall
 from context_compression.engine.recall_tools import Arguments, CompactArguments
 from context_compression.engine.request import Model, Request, ToolContext
-from context_compression.engine.resources import Resources
+from context_compression.engine.resources import Resources, Retrieve
 from context_compression.engine.schemas import SchemaCache
 from context_compression.engine.steps import Steps
 from context_compression.engine.stubs import refuse_copied_stub
@@ -34,8 +33,7 @@ class Engine:
     ) -> None:
         self.layers = layers
         self.schemas = SchemaCache()
-        self._resources = Resources(workspace, layers, summary_model)
-        self._retrieve = retrieve
+        self._resources = Resources(workspace, layers, summary_model, retrieve)
         self._offloader = Offloader(self._resources)
 
     @property
@@ -44,7 +42,7 @@ class Engine:
 
     def send(self, request: Request) -> Steps[ModelCall]:
         """Make the request fit and send it, smaller after each refusal. The caller must then `record` the reply."""
-        call = ModelCall(request, self._resources, self._retrieve)
+        call = ModelCall(request, self._resources)
         yield from call.send()
         return call
 
@@ -52,7 +50,7 @@ class Engine:
         """Give the request's conversation a summary now, and send nothing."""
         if self.layers.summary is None:
             raise ValueError("Compacting needs layer 3: add StructuredSummaryMiddleware.")
-        return ModelCall(request, self._resources, self._retrieve).compact(instructions)
+        return ModelCall(request, self._resources).compact(instructions)
 
     def may_offload(self, result: ToolMessage) -> bool:
         """False if `take_result` would surely leave `result` alone. It does not block."""

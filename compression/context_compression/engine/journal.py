@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
@@ -32,6 +33,16 @@ def announce(log: EventLog, emit: Emit | None, layer: str, before: int, after: i
     logger.info("%s: %s -> %s tokens", layer, f"{before:,}", f"{after:,}")
     if emit:
         emit({"type": MARK, **fields})
+
+
+@lru_cache(1024)  # once for each workspace
+def warn_of_missing_files(location: str) -> None:
+    logger.warning(
+        "A conversation points to a file that cannot be found in %s. If several processes or containers serve it, give "
+        "them all one workspace: a postgresql:// or s3:// URL, a LangGraph store or a shared volume. If there is only "
+        "one, keep its workspace across restarts.",
+        location,
+    )
 
 
 class Journal:

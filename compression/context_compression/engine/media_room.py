@@ -26,7 +26,7 @@ class MediaRoom:
         return self._learnt.get(model.key) or MediaLimits.known(model.name, window)
 
     def begin_call(self, model: ModelInfo, view: View, ceilings: dict[Hashable, int]) -> None:
-        """What a document's tokens caused does not outlast it."""
+        """Forget a limit on documents after each call, and a ceiling on tokens once a document has left."""
         if learnt := self._learnt.get(model.key):
             self._learnt[model.key] = replace(learnt, documents=MediaLimits().documents)
         if (documents := self._documents_at_ceiling.get(model.key)) and view.load().documents < documents:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -19,9 +20,9 @@ from context_compression.core.policy import LEAST_UNFORCED
 from context_compression.core.tokens import TokenCounter
 from context_compression.engine.clock import current_clock
 from context_compression.engine.conversation import Conversation
-from context_compression.engine.cutter import Cutter, Retrieve
+from context_compression.engine.cutter import Cutter
 from context_compression.engine.idle import keep_call
-from context_compression.engine.pruning import Pruned, base_mark, has_messages_to_prune, prune
+from context_compression.engine.pruning import Pruned, base_mark, prune
 from context_compression.engine.request import Request
 from context_compression.engine.resources import Resources
 from context_compression.engine.rewrites import Rewrites
@@ -52,19 +53,19 @@ class ModelCall:
     response: Any
     """What the front end's `send` gave for the request that was accepted."""
 
-    def __init__(self, request: Request, resources: Resources, retrieve: Retrieve | None) -> None:
+    def __init__(self, request: Request, resources: Resources) -> None:
         request = resources.redactor.request(request)
-        self.request, self.resources, self.retrieve = request, resources, retrieve
+        self.request, self.resources = request, resources
         self.thread, self.model, self.layers = request.thread, request.model.info, resources.layers
         self._cutter: Cutter | None = None
         self._thinking_refused = self._may_be_cut_off = False
         self._named_window: int | None = None
         self.schemas, messages = request.schemas, request.messages
-        area, counter = resources.workspace.for_thread(self.thread), resources.counter
+        counter = resources.counter
         self.window = resources.windows.of(self.model, self.layers.config.max_input_tokens)
         rewrites = Rewrites(request.state)
         opening = self._open(messages, rewrites.added_ahead(messages), counter)
-        base, session = self._pruned_base(opening, area)
+        base, session = self._pruned_base(opening)
         body = messages[opening.body if base else opening.pinned :]
         session = session or session_id(self.thread, body)
         trimmed = None if base else resources.trimmed_session(self.thread, session, body)
@@ -73,11 +74,11 @@ class ModelCall:
         known = resources.conversations.take(self.thread, session)
         usable = known and known.history.counter is counter
         self.conversation = conversation = (
-            known if known and usable else Conversation(area, self.thread, counter, resources.redactor)
+            known if known and usable else Conversation(self._area(), self.thread, counter, resources.redactor)
         )
         conversation.journal.session = session
         if trimmed and not usable:
-            whole = [*resources.redactor.messages(archived_opening(area, body)), *body]
+            whole = [*resources.redactor.messages(archived_opening(self._area(), body)), *body]
             # A summary from before the first removal may hold what that was meant to erase.
             body = body if session_id(self.thread, whole) == session else whole
             conversation.is_trimmed = True
@@ -90,15 +91,20 @@ class ModelCall:
             conversation.model_key = self.model.key
             conversation.largest_window = max(conversation.largest_window, self.window)
 
-    def _pruned_base(self, opening: Opening, area: Workspace) -> tuple[StoredCut | None, str | None]:
+    def _area(self) -> Workspace:
+        return self.resources.workspace.for_thread(self.thread)
+
+    def _pruned_base(self, opening: Opening) -> tuple[StoredCut | None, str | None]:
         """The summary that stands for pruned messages, and its session. Its record is validated only once."""
-        mark = mark_of(opening.summary) if opening.summary else {}
-        conversation = self.resources.conversations.peek(self.thread, mark.get("session")) if mark else None
+        if opening.summary is None:
+            return None, None
+        mark = mark_of(opening.summary)
+        conversation = self.resources.conversations.peek(self.thread, mark.get("session"))
         known = conversation.base if conversation else None
         summary = known.cut.summary if known and known.path == mark.get("path") else None
         if summary and summary.archive == opening.archive:
             return known, str(mark["session"])
-        if (checked := base_mark(opening, area)) is None:
+        if (checked := base_mark(opening, self._area())) is None:
             return None, None
         base = self.resources.redactor.cut(marked_cut(checked))
         return with_attachments(base, opening.summary), str(checked.get("session") or "") or None
@@ -128,7 +134,7 @@ class ModelCall:
 
     def compact(self, instructions: str) -> Steps[Compaction]:
         try:
-            cutter = Cutter(self.conversation, self.request, self.pinned, self._room(), self.resources, self.retrieve)
+            cutter = Cutter(self.conversation, self.request, self.pinned, self._room(), self.resources)
             before, after = yield from cutter.compact(self.resources.redactor.text(instructions))
             return Compaction(before + self.fixed, after + self.fixed)
         finally:
@@ -194,17 +200,12 @@ class ModelCall:
         budget = room.budget(config)
         self._trigger = (budget.trigger if "working_tokens" in config.model_fields_set else budget.due) + self.fixed
         if budget.limit > 0:
-            self._cutter = Cutter(conversation, self.request, self.pinned, room, self.resources, self.retrieve)
+            self._cutter = Cutter(conversation, self.request, self.pinned, room, self.resources)
             new_prompt = conversation.prompt not in (None, self._prompt) and not conversation.missed_calls
             yield from self._cutter.fit(new_prompt=new_prompt, thinking_refused=self._thinking_refused)
         messages, tokens = conversation.view.render()
-        # A guess at the provider's count is reason to compress, but only the provider may say no on its account.
-        if (
-            tokens
-            > Room(room.window, room.fixed, room.max_tokens, room.correction.relief(), room.ceiling)
-            .budget(config)
-            .limit
-        ):
+        # That the provider seems to count more than we do is reason to compress, but not to give up without asking it.
+        if tokens > budget.limit and tokens > replace(room, correction=room.correction.relief()).budget(config).limit:
             conversation.ceilings.clear()
             raise ContextFitError(self._explain(room, tokens)) from refusal
         return messages, tokens
@@ -269,9 +270,9 @@ class ModelCall:
         self._keep_for_notes()
         wanted = newly_cut and self.layers.summary and self.layers.summary.prune_state
         if wanted and conversation.largest_window > self.window:
-            # A fallback's cut must stay undoable. If the next is for it too, the move was for good.
+            # A cut for a smaller fallback model must stay undoable. After a second one, the model has changed for good.
             conversation.largest_window = self.window
-        elif wanted and has_messages_to_prune(conversation) and may_prune and may_prune():
+        elif wanted and conversation.cut.first_shown > conversation.history.start and may_prune and may_prune():
             return Recorded(replies, prune(conversation, self.request.state, replies))
         return Recorded(replies, None)
 

@@ -33,7 +33,7 @@ from context_compression.errors import ArchiveError
 from workspace_fs import WorkspaceError
 
 _ATTEMPTS = 4
-_TOO_MUCH = 3
+_MOST_OVERRUN = 3  # times the length that was asked for
 _SMALLEST_PART = 200
 _TASK_TOKENS = 1_000
 _INSTRUCTION_TOKENS = 350
@@ -126,7 +126,8 @@ class NoteTaker:
         request = [*job.request, HumanMessage(prompt)]
         try:
             answer = yield from self._ask(own.ask(request), size + own.fixed, tokens)
-            self._add(self._sections(answer, lambda: _all_text([*own.system, *request])), job.start, job.upto)
+            shown = cache(lambda: _all_text([*own.system, *request]))
+            self._add(self._sections(answer, lambda part: part in shown()), job.start, job.upto)
         except (_NoAnswerError, UnusableNotesError) as error:
             logger.info("Notes could not be taken in the agent's own request: %s", error)
             # A second wait as long as the first would help nobody.
@@ -143,7 +144,7 @@ class NoteTaker:
             prompt, rest = self._prompt_for(waiting, tokens)
             try:
                 answer = yield from self._ask(self._model.ask(prompt), self._counter(prompt), tokens)
-                sections = self._sections(answer, prompt.__str__)
+                sections = self._sections(answer, prompt.__contains__)
             except (_NoAnswerError, UnusableNotesError) as error:
                 failures, cause = failures + 1, error.__cause__ or error
                 overflow = read_overflow(cause)
@@ -261,12 +262,11 @@ class NoteTaker:
         reply = self._redactor.message(reply)  # the agent's own model has seen the system prompt as it is
         self._input_tokens += prompt_tokens
         self._output_tokens += self._counter(text_of(reply))
-        return answer_in(reply, self._counter, max(_TOO_MUCH * max(tokens, 500), self._job.notebook_tokens))
+        return answer_in(reply, self._counter, max(_MOST_OVERRUN * max(tokens, 500), self._job.notebook_tokens))
 
-    def _sections(self, answer: str, shown: Callable[[], str]) -> Sections:
+    def _sections(self, answer: str, was_shown: Callable[[str], bool]) -> Sections:
         """What the user's own prompt gives is theirs to shape, so it is not taken apart."""
-        shown = cache(shown)
-        return Sections(answer) if self._config.summary_prompt else read_sections(answer, lambda part: part in shown())
+        return Sections(answer) if self._config.summary_prompt else read_sections(answer, was_shown)
 
     def _add(self, sections: Sections, start: int, end: int) -> None:
         if self._rewrites and self._notes:

@@ -55,10 +55,6 @@ class Pruned(NamedTuple):
     removed: list[str]
 
 
-def has_messages_to_prune(conversation: Conversation) -> bool:
-    return conversation.cut.first_shown > conversation.history.start
-
-
 def prune(conversation: Conversation, state: Sequence[BaseMessage], reply: list[BaseMessage]) -> Pruned | None:
     """The change to state that removes what is archived; None if it is not safe."""
     history, cut = conversation.history, conversation.cut

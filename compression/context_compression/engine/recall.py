@@ -14,7 +14,7 @@ from langchain_core.messages import BaseMessage
 
 from context_compression.core.messages import mark_of
 from context_compression.core.pointers import workspace_path
-from context_compression.engine.missing_files import warn_of_missing_files
+from context_compression.engine.journal import warn_of_missing_files
 from context_compression.engine.recall_media import media_listing, media_page, stored_media
 from context_compression.engine.recall_tools import ReadArguments, RecallError, SearchArguments
 from context_compression.engine.request import ToolContext

@@ -13,27 +13,34 @@ class Recent(Generic[K, V]):
 
     def __init__(self, size: int, most_bytes: int = 0) -> None:
         self._size, self._most_bytes = size, most_bytes
-        self._bytes: dict[K, int] = {}
+        self._entries: dict[K, tuple[V, int]] = {}
         self._total = 0
-        self._entries: dict[K, V] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def get(self, key: K) -> V | None:
-        return self._entries.get(key)
+        entry = self._entries.get(key)
+        return entry[0] if entry else None
+
+    def newest_first(self) -> list[tuple[K, V]]:
+        with self._lock:
+            return [(key, value) for key, (value, _) in reversed(self._entries.items())]
+
+    def pop(self, key: K) -> V | None:
+        with self._lock:
+            value, size = self._entries.pop(key, (None, 0))
+            self._total -= size
+            return value
 
     def drop_where(self, is_unwanted: Callable[[V], bool]) -> None:
         with self._lock:
-            for key in [key for key, value in self._entries.items() if is_unwanted(value)]:
-                del self._entries[key]
-                self._total -= self._bytes.pop(key)
+            for key, value in self.newest_first():
+                if is_unwanted(value):
+                    self.pop(key)
 
     def put(self, key: K, value: V, size: int = 0) -> None:
         with self._lock:
-            self._entries.pop(key, None)
-            self._entries[key] = value
-            self._total += size - self._bytes.get(key, 0)
-            self._bytes[key] = size
+            self.pop(key)
+            self._entries[key] = value, size
+            self._total += size
             while len(self._entries) > (1 if self._total > self._most_bytes else self._size):
-                oldest = next(iter(self._entries))
-                del self._entries[oldest]
-                self._total -= self._bytes.pop(oldest)
+                self.pop(next(iter(self._entries)))

@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from langchain_core.messages import BaseMessage
 
+from context_compression.core.draft import Draft
 from context_compression.core.layers import Layers
 from context_compression.core.messages import mark_of
 from context_compression.core.tokens import TokenCounter
-from context_compression.engine.conversation import Conversations
+from context_compression.engine.conversation import Conversation, Conversations
 from context_compression.engine.encoding import RememberedCounts
 from context_compression.engine.pruning import base_mark
 from context_compression.engine.redaction import Redactor
 from context_compression.engine.request import Model, ToolContext
 from context_compression.engine.trimming import landmarks, logged_session
-from context_compression.engine.user_threads import Users
+from context_compression.engine.user_threads import OtherThreads, Users
 from context_compression.engine.windows import ASSUMED_WINDOW, Windows
 from context_compression.sessions.opening import read_opening, session_id
 from workspace_fs import Workspace
+
+Retrieve = Callable[[Conversation, Draft, list[int], int, OtherThreads | None], str]
+"""Gives archived turns that bear on the messages at some indices, in at most so many tokens."""
 
 
 class Resources:
     """A stack's workspace, options and models, and the caches that outlive a call."""
 
-    def __init__(self, workspace: Workspace, layers: Layers, summary_model: Model | None) -> None:
-        self.workspace, self.layers, self.summary_model = workspace, layers, summary_model
+    def __init__(
+        self, workspace: Workspace, layers: Layers, summary_model: Model | None, retrieve: Retrieve | None
+    ) -> None:
+        self.workspace, self.layers, self.summary_model, self.retrieve = workspace, layers, summary_model, retrieve
         self.conversations = Conversations()
         self.windows = Windows()
         shows_folder = (layers.offload or layers.config).real_paths

@@ -28,7 +28,7 @@ class Wait(NamedTuple):
 
 
 class Interruption(Exception):
-    """Carries a host's signal, such as a graph's pause, past code that outlives any failure of a model."""
+    """Carries a host's signal, such as a graph's pause, past the code that catches a summary model's errors."""
 
     def __init__(self, signal: Exception) -> None:
         self.signal = signal

@@ -16,11 +16,11 @@ from langchain.agents.middleware import (
     omit_payload,
 )
 
-from context_compression.chat_models import chat_model, engine_model
+from context_compression.chat_models import summary_model_of
 from context_compression.config import CompressionConfig
 from context_compression.core.turns import ChatLimits
-from context_compression.engine.cutter import Retrieve
 from context_compression.engine.engine import Engine, WorkspaceLike
+from context_compression.engine.resources import Retrieve
 from context_compression.engine.steps import arun, run
 from context_compression.middleware.model_call import Reply, wrap_model_call
 from context_compression.middleware.recall_tools import RecallTool, recall_tools
@@ -50,8 +50,7 @@ class CompressionMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     ) -> None:
         self.config, self.workspace = config, open_whole(workspace)
         self._layers, self._chat, self._retrieve = layers, chat, retrieve
-        summary_model = chat_model(config.summary_model) if "summary" in layers else None
-        self._summary_model = None if summary_model is None else engine_model(summary_model)
+        self._summary_model = summary_model_of(config) if "summary" in layers else None
         self._has_inner = self._warned_of_recall = False
         self._engines: dict[tuple[CompressionMiddleware, ...], Engine] = {}
         self._engine = self._engine_for((self,))

@@ -13,7 +13,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from context_compression.chat_models import change_model, fields_of
+from context_compression.chat_models import change_model
 from context_compression.core.breakpoints import (
     LONG_SECONDS,
     SHORT_SECONDS,
@@ -46,7 +46,7 @@ class ClaudeCache:
 
     def seconds(self, system: BaseMessage | None, tools: Sequence[Any], settings: Mapping[str, Any]) -> float | None:
         """The cache's lifetime, from what can be seen before the call."""
-        fields = fields_of(self._model)
+        fields = _fields_of(self._model)
         if "anthropic_api_url" not in fields or "claude" not in str(fields.get("model")).lower():
             return None
         given = [fields.get("model_kwargs"), settings, system and system.content]
@@ -67,11 +67,18 @@ class ClaudeCache:
 
     @cached_property
     def _message_markers(self) -> list[Data]:
-        return list(markers_in([message.content for message in self._messages if message.type != "system"]))
+        with_blocks = [m.content for m in self._messages if not isinstance(m.content, str) and m.type != "system"]
+        return list(markers_in(with_blocks))
 
     def _finish(self, body: Data) -> Data:
         self._sent_seconds = lifetime(markers_in(body))
         return with_breakpoints(body) if self._adds_markers else body
+
+
+def _fields_of(model: Any) -> dict[str, Any]:
+    """A model's settings, also behind `with_config` and the like."""
+    fields: dict[str, Any] = getattr(model, "__dict__", {})
+    return _fields_of(fields["bound"]) if "bound" in fields else fields
 
 
 def _seconds_shown_by(message: BaseMessage) -> float | None:

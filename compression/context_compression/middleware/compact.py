@@ -15,7 +15,7 @@ from langgraph.prebuilt import ToolNode
 
 from context_compression.core.compaction import Compaction
 from context_compression.engine.steps import Steps, Wait, arun, run
-from context_compression.middleware.model_call import Compacted, compacting
+from context_compression.middleware.model_call import compacting
 from context_compression.middleware.recall_tools import RecallTool
 
 _OF_ONE_CHECKPOINT = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
@@ -48,18 +48,12 @@ def _compact(agent: Any, config: RunnableConfig, instructions: str | None, conte
     results: list[Compaction] = []
 
     def node(state: Any) -> None:
-        try:
-            with compacting(tool.engine, instructions or ""):
-                model_node.invoke(state)
-        except Compacted as done:
-            results.append(done.result)
+        with compacting(tool.engine, instructions or "", results):
+            model_node.invoke(state)
 
     async def anode(state: Any) -> None:
-        try:
-            with compacting(tool.engine, instructions or ""):
-                await model_node.ainvoke(state)
-        except Compacted as done:
-            results.append(done.result)
+        with compacting(tool.engine, instructions or "", results):
+            await model_node.ainvoke(state)
 
     graph = _graph_of_one_node(agent, node, anode)
     configurable = {k: v for k, v in config.get("configurable", {}).items() if k not in _OF_ONE_CHECKPOINT}

@@ -38,7 +38,7 @@ class Answer(NamedTuple):
     pruning: list[BaseMessage]
 
 
-class Compacted(BaseException):
+class _Compacted(BaseException):
     """Ends a model node that was run only to compact. It is no `Exception`, so that no retry takes it for a failure."""
 
     def __init__(self, result: Compaction) -> None:
@@ -49,11 +49,13 @@ _compacting: ContextVar[tuple[Callable[[], Engine], str] | None] = ContextVar("c
 
 
 @contextmanager
-def compacting(engine: Callable[[], Engine], instructions: str) -> Iterator[None]:
-    """Within this, a request that reaches `engine` is compacted and not sent."""
+def compacting(engine: Callable[[], Engine], instructions: str, results: list[Compaction]) -> Iterator[None]:
+    """Within this, a request that reaches `engine` is compacted and not sent. The outcome is added to `results`."""
     token = _compacting.set((engine, instructions))
     try:
         yield
+    except _Compacted as done:
+        results.append(done.result)
     finally:
         _compacting.reset(token)
 
@@ -143,7 +145,7 @@ def call_model(
         other_bytes=partial(_bytes_beside_messages, whole_state, runtime),
     )
     if (asked := _compacting.get()) and asked[0]() is engine:
-        raise Compacted((yield from engine.compact(request, asked[1])))
+        raise _Compacted((yield from engine.compact(request, asked[1])))
     call = yield from engine.send(request)
     replies, pruned = call.record(cache.noted(call.response.result), may_prune=lambda: _may_prune(metadata))
     pruning = [pruned.summary, *(RemoveMessage(id=removed) for removed in pruned.removed)] if pruned else []
@@ -158,7 +160,7 @@ def _may_prune(metadata: Mapping[str, Any]) -> bool:
     *parents, _ = metadata.get("langgraph_checkpoint_ns", "").split("|")
     nodes = [part.partition(":")[0] for part in parents if ":" in part]
     if nodes and nodes[-1] != "tools":
-        logger.warning("State is not pruned: the agent is a node of another graph, which could lose messages by it.")
+        logger.warning("State is not pruned: the agent is a node of another graph, which could then lose messages.")
         return False
     return True
 

@@ -40,8 +40,7 @@ class Exchange:
     """The arguments of one call, the requests that are made of them, and the reply."""
 
     def __init__(self, endpoint: Endpoint, engine: Engine, arguments: Data, emit: Emit | None) -> None:
-        self._emit = emit
-        self._endpoint, self._engine, self._api = endpoint, engine, endpoint.api
+        self._endpoint, self._engine, self._api, self._emit = endpoint, engine, endpoint.api, emit
         self._arguments = {key: value for key, value in (endpoint.bound | arguments).items() if is_given(value)}
         self._adds_markers = engine.layers.config.cache_control
         self._refuse_server_history()

@@ -58,23 +58,21 @@ class CompressedCreate:
     """Takes the arguments of the SDK's `create` and gives its reply. Await it if that one is awaited."""
 
     def __init__(self, endpoint: Endpoint, engine: Engine, thread: str | None, emit: Emit | None) -> None:
-        self._emit = emit
-        self._endpoint, self._engine, self._thread = endpoint, engine, thread
+        self._endpoint, self._engine, self._thread, self._emit = endpoint, engine, thread, emit
+        self._run: Callable[[Steps[Any]], Any] = arun if endpoint.is_async else run
         self._converted: Recent[str, list[Group]] = Recent(_CONVERSATIONS_KEPT, _BYTES_KEPT)
         self._listeners: Recent[str, Listener | None] = Recent(_CONVERSATIONS_KEPT, _BYTES_KEPT)
         self._latest: Sequence[BaseMessage] = ()
 
     def __call__(self, **arguments: Any) -> Any:
-        steps = self._call(arguments)
-        return arun(steps) if self._endpoint.is_async else run(steps)
+        return self._run(self._call(arguments))
 
     def compact(self, focus: str | None = None, /, **arguments: Any) -> Any:
         """Summarise now the history among `arguments`, which are those of a call. Await it if a call is awaited.
 
         It gives the tokens before and after, and the next call with this history is short.
         """
-        steps = self._compact(arguments, focus or "")
-        return arun(steps) if self._endpoint.is_async else run(steps)
+        return self._run(self._compact(arguments, focus or ""))
 
     def recall(self, name: str, arguments: Mapping[str, Any] | str | None) -> Content | None:
         """The text with which to answer a tool call, or None if the call is yours to run.
