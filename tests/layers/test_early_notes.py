@@ -15,6 +15,7 @@ from langgraph.types import Command
 from typer.testing import CliRunner
 
 from context_compression.cli import app
+from context_compression.core import policy
 from context_compression.engine import background
 from context_compression.engine.clock import Clock, using_clock
 from tests.layers.test_notes import TASK, Agent, note_taker, page, pages, read_on, seals_in
@@ -95,6 +96,21 @@ def test_notes_that_are_on_time_are_used_at_the_trigger_and_cover_all_that_leave
     read_on(rig, 0, 70)
     assert len(rig.summary_model.requests) == rig.fired.count("summary") == 3
     assert max(rig.model.sizes) < 32_000 * 0.85 and seals_in(rig.last) == set(range(70))
+
+
+def test_notes_that_end_while_a_cut_is_planned_are_not_paid_for_again(clock, monkeypatch):
+    held, plan = [], policy.plan
+
+    def plan_while_jobs_end(*arguments):
+        while held:
+            held.pop()()
+        return plan(*arguments)
+
+    monkeypatch.setattr(clock, "call_soon", held.append)
+    monkeypatch.setattr(policy, "plan", plan_while_jobs_end)
+    rig = early()
+    read_on(rig, 0, 30)
+    assert len(rig.summary_model.requests) == rig.fired.count("summary") == 1
 
 
 def test_no_notes_are_started_where_moving_writes_will_be_enough(clock):

@@ -76,8 +76,8 @@ class Cutter:
         """Cut now, unless that would free too little. Returns the messages' tokens before and after."""
         self._cuts.adopt_stored_cut()
         before = self._situation().tokens
-        if running := self.conversation.early.running:
-            yield running.end(self._config.summary_timeout)
+        if job := self.conversation.early.job:
+            yield job.end(self._config.summary_timeout)
         situation = replace(self._situation("asked"), focus=focus)
         if focus:  # notes that were taken early did not know it
             situation = replace(situation, early=None)
@@ -166,13 +166,13 @@ class Cutter:
             self._cut_unforced(is_cold)
             return
         step = policy.plan(situation, {})
-        if early.running and isinstance(step, policy.NeedsNotes) and not situation.may_send(step.draft):
-            yield early.running.end(self._config.summary_timeout)
+        if early.job and isinstance(step, policy.NeedsNotes) and not situation.may_send(step.draft):
+            yield early.job.end(self._config.summary_timeout)
             step = policy.plan(situation := self._situation(), {})
         if (
             isinstance(step, policy.NeedsNotes)
             and situation.may_send(step.draft)
-            and (early.running or self._start_notes(step))
+            and (early.job or self._start_notes(step))
         ):
             self._commit(step.draft)  # what needs no notes, if there is any
         else:
@@ -202,7 +202,7 @@ class Cutter:
         """The finished call in whose request a job may ask for notes now. A running call's is not safe to share."""
         early = self.conversation.early
         finished: Cutter | None = self if is_finished else self.conversation.previous_call
-        is_usable = finished and not (early.failed or early.running) and finished._setting() == self._setting()
+        is_usable = finished and not (early.failed or early.job) and finished._setting() == self._setting()
         return finished if is_usable else None
 
     def _setting(self) -> tuple[object, ...]:

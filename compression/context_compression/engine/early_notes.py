@@ -24,25 +24,22 @@ class EarlyNotes:
 
     def __init__(self, workspace: Workspace, history: History, redactor: Redactor) -> None:
         self._workspace, self._history, self._redactor = workspace, history, redactor
-        self._job: Background[WrittenNotes] | None = None
+        self.job: Background[WrittenNotes] | None = None
+        """It was running when `ready` last looked. It may end at any time, and only `ready` takes its notes."""
         self._written: WrittenNotes | None = None
         self.failed = False
         """A job gave nothing, or ended with its event loop. The next summary takes its own notes."""
 
-    @property
-    def running(self) -> Background[WrittenNotes] | None:
-        return self._job if self._job and self._job.is_running else None
-
     def ready(self, cut: Cut) -> WrittenNotes | None:
-        if self._job and not self._job.is_running:
-            written, self._job = self._job.result(), None
+        if self.job and not self.job.is_running:
+            written, self.job = self.job.result(), None
             self.failed = written is None or written.fallback is not None
             self._written = written if written and not written.fallback else self._written
         return self._written if self._written and self._hold(self._written, cut) else None
 
     def start(self, steps: Steps[WrittenNotes], folder: str, session: str | None) -> bool:
-        self._job = Background.start(self._write_and_store(steps, folder, session))
-        return self._job is not None
+        self.job = Background.start(self._write_and_store(steps, folder, session))
+        return self.job is not None
 
     def look_in_workspace(self, folder: str, cut: Cut) -> None:
         """Take up notes that another process stored."""
