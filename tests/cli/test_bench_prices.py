@@ -40,3 +40,10 @@ def test_show_gives_dollars_only_for_a_known_model(command, tmp_path):
 def test_rereads_are_reported_and_the_history_is_still_exact(command, tmp_path):
     total = report_of(command, "bench", save(tmp_path, editing_session()), "--window", 8000)["total"]
     assert [total[key] for key in ("file_edits", "rereads", "history_exact", "calls")] == [1, 1, 1, 42]
+
+
+def test_show_prices_summary_calls_as_the_provider_billed_them(command, tmp_path):
+    kept = "--workspace", tmp_path / "kept"
+    total = report_of(command, "bench", save(tmp_path, long_session(25)), "--window", 12000, *kept)["total"]
+    assert total["summary_edits"]
+    assert report_of(command, "sessions", "show", "latest", *kept)["cost"] == pytest.approx(total["cost"], rel=0.02)

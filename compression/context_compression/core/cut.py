@@ -97,6 +97,8 @@ class WrittenNotes(_Record):
     """Why some messages have only a digest made by code."""
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of the input that the provider says it read from its cache."""
 
 
 class Kept(_Record):

@@ -149,4 +149,5 @@ def _summarize(at: Situation, draft: Draft, boundary: int, written: WrittenNotes
         fallback=written.fallback,
         summary_input_tokens=written.input_tokens,
         summary_output_tokens=written.output_tokens,
+        summary_cached_tokens=written.cached_tokens,
     )

@@ -87,6 +87,7 @@ class NoteTaker:
         self._fallback: str | None = None
         self._may_merge = True
         self._input_tokens, self._output_tokens = job.earlier.input_tokens, job.earlier.output_tokens
+        self._cached_tokens = job.earlier.cached_tokens
 
     def run(self) -> Steps[WrittenNotes]:
         job = self._job
@@ -111,6 +112,7 @@ class NoteTaker:
             fallback=self._fallback if reached < job.upto else None,
             input_tokens=self._input_tokens,
             output_tokens=self._output_tokens,
+            cached_tokens=self._cached_tokens,
         )
 
     def _ask_in_context(self) -> Steps[bool]:
@@ -261,6 +263,8 @@ class NoteTaker:
             raise _NoAnswerError(cause) from error
         reply = self._redactor.message(reply)  # the agent's own model has seen the system prompt as it is
         self._input_tokens += prompt_tokens
+        details = (getattr(reply, "usage_metadata", None) or {}).get("input_token_details") or {}
+        self._cached_tokens += min(details.get("cache_read") or 0, prompt_tokens)
         self._output_tokens += self._counter(text_of(reply))
         return answer_in(reply, self._counter, max(_MOST_OVERRUN * max(tokens, 500), self._job.notebook_tokens))
 

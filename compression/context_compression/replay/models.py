@@ -82,7 +82,7 @@ class SummaryModel(OfflineModel):
             before_call=len(self.agent_calls),
         )
         self.calls.append(call)
-        return _with_usage(answer, call.input_tokens, call.output_tokens)
+        return _with_usage(answer, call.input_tokens, call.output_tokens, cache_read=call.cached_tokens)
 
     def _answer(self, messages: list[BaseMessage], tools: Sequence[Any]) -> AIMessage:
         if self.model is None:
@@ -145,10 +145,11 @@ class ReplayModel(OfflineModel):
         return request
 
 
-def _with_usage(reply: AIMessage, input_tokens: int, output_tokens: int) -> AIMessage:
+def _with_usage(reply: AIMessage, input_tokens: int, output_tokens: int, **details: int) -> AIMessage:
     usage = {
         "input_tokens": input_tokens,
         "output_tokens": output_tokens,
         "total_tokens": input_tokens + output_tokens,
+        "input_token_details": details,
     }
     return reply.model_copy(update={"usage_metadata": usage}, deep=True)

@@ -93,6 +93,7 @@ class _Edit(_Event):
     indices: _Items[int]
     summary_input_tokens: NotRequired[int | None]
     summary_output_tokens: NotRequired[int | None]
+    summary_cached_tokens: NotRequired[int | None]
     archive: NotRequired[str | None]
     cut: NotRequired[str | None]
 

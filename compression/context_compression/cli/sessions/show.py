@@ -69,7 +69,8 @@ def _row(session: "Session", step: Step, cached: int, given: dict[str, float | N
     prices = chosen_prices(listed, **given)
     cost = 0.0 if step.error else request_cost(step.tokens, cached, prices)
     for edit in step.edits:
-        cost += SummaryCall(edit.get("summary_input_tokens") or 0, edit.get("summary_output_tokens") or 0).cost(prices)
+        used = (edit.get(f"summary_{kind}_tokens") or 0 for kind in ("input", "output", "cached"))
+        cost += SummaryCall(*used).cost(prices)
     log = session.log
     head, reply = log.nodes.get(step.head), log.nodes.get(step.reply or "")
     return {
@@ -104,11 +105,8 @@ def _print_heading(report: dict[str, Any]) -> None:
     say(
         f"{counted(report['steps'], 'step')} from {common.local_time(report['started'])}: "
         f"{report['tokens']:,} tokens sent{'' if report['exact_tokens'] else ' (estimated)'}, "
-        f"{report['tokens_saved']:,} saved, at the cost of {report['cost']:,.0f} uncached tokens{paid}"
+        f"{report['tokens_saved']:,} saved, at the cost of {report['cost']:,.0f} uncached tokens{paid}\n"
     )
-    if report["summaries"]:
-        say("Summary calls are priced as if none of their input was cached, so they may have cost less.", "dim")
-    say()
 
 
 def _print_curve(report: dict[str, Any], trigger: int) -> None:
