@@ -223,6 +223,21 @@ def test_a_held_lock_does_not_hold_up_a_reply(postgres_server, postgres_url, cap
     assert rig.workspace.read("a") == "kept"
 
 
+def test_a_held_lock_in_seekdb_does_not_hold_up_a_reply(seekdb_server, seekdb_url, caplog):
+    import pymysql
+
+    rig = Rig(workspace=f"{seekdb_url}?lock_seconds=0.1")
+    rig.workspace.write("a", "kept")
+    state = rig.run("hi", thread="a")
+    with pymysql.connect(unix_socket=seekdb_server.socket, user="root") as holder:
+        holder.cursor().execute("SELECT * FROM agent_workspace.entries FOR UPDATE")
+        assert rig.run([*state, HumanMessage("again")], thread="a")[-1].content == "Done."
+        assert "holds a lock" in caplog.text
+        with pytest.raises(WorkspaceError, match="holds a lock"):
+            open_workspace(f"{seekdb_url}?lock_seconds=0").write("a", "lost")
+    assert rig.workspace.read("a") == "kept"
+
+
 def test_a_blocked_langgraph_store_is_waited_for_once(store_url, postgres_store, monkeypatch, caplog):
     rig = Rig([AIMessage("Hello.")], workspace=postgres_store)
     rig.workspace.write("a", "kept")

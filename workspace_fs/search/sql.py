@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from workspace_fs.paths import CACHE
 from workspace_fs.search.index import INDEX_VERSION, Event, Found, Index, Place, Scope, Source
 from workspace_fs.stores.sql_database import Database, Row, Session
 from workspace_fs.stores.sql_schema import hashed
@@ -54,24 +55,17 @@ class SqlIndex(Index):
         return dict(self._select(query, self._area, hashed(folder)))
 
     def put(self, sources: Sequence[Source]) -> None:
-        self._change(partial(self._put, list({source.path: source for source in sources}.values())))
+        self._change(partial(self._put, sources))
 
     def drop(self, paths: Collection[str]) -> None:
         if paths and self._database.read(self._version, None) is not None:
             self._change(lambda db: self._drop_unused(db, self._clear(db, dict.fromkeys(paths, 0))))
 
-    def erase(self) -> None:
-        """Remove every row of the area, its name too. Vectors go with their chunks."""
-
-        def erase(db: Session) -> None:
-            if self._version(db, "FOR UPDATE") is None:
-                return
-            for table in ("@search_sources", "@search_places", "@search_events", "@search_areas"):
-                db.delete(table, "area", [self._area])
-            chunks = db.rows("SELECT digest FROM @search_chunks WHERE area = %s", self._area)
-            self._drop_unused(db, [row[0] for row in chunks])
-
-        self._database.write(erase)
+    def erase(self, db: Session) -> None:
+        """Remove every row of the area, its name too, in the transaction that removes its folder."""
+        self._lock_folder(db)
+        self._empty(db)
+        db.delete("@search_areas", "area", [self._area])
 
     def match(self, terms: Sequence[str], scope: Scope, limit: int) -> list[Found]:
         return self._best(self._text_scores(terms), scope, limit) if terms else []
@@ -112,24 +106,44 @@ class SqlIndex(Index):
         return self._database.read(lambda db: db.rows(query, *values) if self._version(db) == INDEX_VERSION else [], [])
 
     def _change(self, work: Callable[[Session], None]) -> None:
-        """Writers of one area take turns, on its row in `search_areas`."""
+        """Writers of one area take turns. One that finds the area erased writes nothing."""
 
         def locked(db: Session) -> None:
+            if not self._lock_folder(db):
+                return
             keeping = self._database.on_conflict("area", version="{old}")
             db.insert("@search_areas", [(self._area, INDEX_VERSION)], keeping)
-            if self._version(db, "FOR UPDATE") != INDEX_VERSION:
-                for table in ("@search_sources", "@search_places", "@search_events", "@search_chunks"):
-                    db.delete(table, "area", [self._area])
+            if self._version(db) != INDEX_VERSION:
+                self._empty(db)
                 db.run("UPDATE @search_areas SET version = %s WHERE area = %s", INDEX_VERSION, self._area)
             work(db)
 
         self._database.write(locked)
 
-    def _version(self, db: Session, locking: str = "") -> int | None:
-        rows = db.rows(f"SELECT version FROM @search_areas WHERE area = %s {locking}", self._area)
+    def _lock_folder(self, db: Session) -> bool:
+        return bool(db.rows("SELECT 1 FROM @entries WHERE id = %s FOR UPDATE", hashed(self._area)))
+
+    def _empty(self, db: Session) -> None:
+        """Vectors go with their chunks."""
+        for table in ("@search_sources", "@search_places", "@search_events"):
+            db.delete(table, "area", [self._area])
+        self._drop_unused(
+            db, [row[0] for row in db.rows("SELECT digest FROM @search_chunks WHERE area = %s", self._area)]
+        )
+
+    def _still_stored(self, db: Session, sources: Sequence[Source]) -> list[Source]:
+        """A file may have been erased since it was read, and its thread's id be in use again."""
+        ids = {hashed(self._area + source.path.removeprefix(CACHE)): source for source in sources}
+        query = f"SELECT id FROM @entries WHERE id {self._database.any_of}"
+        stored = {row[0] for row in db.rows(query, list(ids))} if ids else set()
+        return [source for key, source in ids.items() if key in stored or not (source.chunks or source.events)]
+
+    def _version(self, db: Session) -> int | None:
+        rows = db.rows("SELECT version FROM @search_areas WHERE area = %s", self._area)
         return rows[0][0] if rows else None
 
     def _put(self, sources: Sequence[Source], db: Session) -> None:
+        sources = self._still_stored(db, sources)
         event = "SELECT 1 FROM @search_events WHERE area = %s AND source = %s AND number = %s"
         for source in sources:
             source.check_follows(partial(db.rows, event, self._area, hashed(source.path)))

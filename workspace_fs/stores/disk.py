@@ -83,8 +83,9 @@ class DiskStore(Store):
 
     def erase(self, key: str) -> None:
         path = self._locate(key)
-        if os.path.lexists(path):
-            shutil.rmtree(path)  # follows no link
+        for is_last_try in (False, False, False, True):  # a search may add or remove its index's files meanwhile
+            if os.path.lexists(path):
+                shutil.rmtree(path, ignore_errors=not is_last_try)  # follows no link
 
     def leftovers(self, key: str) -> list[Entry]:
         try:

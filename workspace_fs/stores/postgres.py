@@ -1,6 +1,5 @@
 """PostgreSQL, through psycopg."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, TypeVar
@@ -22,9 +21,6 @@ except ImportError as error:
 
 T = TypeVar("T")
 _OUR_OPTIONS = ("schema", "retry_seconds", "lock_seconds")
-_LOCK_SECONDS = 5.0
-# One model call makes several operations. After one has waited in vain, those that follow hardly wait.
-_BLOCKED_SECONDS, _LOCK_SECONDS_WHILE_BLOCKED = 30.0, 0.25
 # Without these, a server that vanishes would block a model call for hours.
 _DEFAULTS = {
     "connect_timeout": "10",
@@ -40,7 +36,6 @@ _SCHEMA_LOCK = 0x776F726B73706163  # "workspac"
 class Postgres(Database):
     any_of = "= ANY(%s)"
     alias = " AS target"
-    begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
     types: ClassVar = {
         "key": 'TEXT COLLATE "C"',
         "text": 'TEXT COLLATE "C"',
@@ -61,25 +56,17 @@ class Postgres(Database):
             raise malformed(url.scheme) from None
         schema = identifier("schema", url.options.get("schema", "agent_workspace"))
         self._has_vectors = False
-        self._lock_seconds, self._blocked_until = url.seconds("lock_seconds", _LOCK_SECONDS), 0.0
         super().__init__(url, schema, f'"{schema}".')
 
     def connector(self) -> Callable[[], Any]:
         # With no prepared statements and no session state, a transaction pooler can stand in between.
         return partial(psycopg.connect, self._conninfo, autocommit=True, prepare_threshold=None)
 
-    def in_transaction(self, db: Session, work: Callable[[Session], T]) -> T:
-        is_blocked = time.monotonic() < self._blocked_until
-        seconds = min(self._lock_seconds, _LOCK_SECONDS_WHILE_BLOCKED) if is_blocked else self._lock_seconds
-        db.run(f"{self.begin}; SET LOCAL lock_timeout = {max(round(seconds * 1000), 1)}")  # 0 would mean for ever
-        try:
-            result = work(db)
-        except psycopg.errors.LockNotAvailable:
-            if not is_blocked:
-                self._blocked_until = time.monotonic() + _BLOCKED_SECONDS
-            raise WorkspaceError("another database session holds a lock on the workspace's tables") from None
-        db.run("COMMIT")
-        return result
+    def begin(self, db: Session, lock_milliseconds: int) -> None:
+        db.run(f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {lock_milliseconds}")
+
+    def is_lock_timeout(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.errors.LockNotAvailable)
 
     def reading(self, db: Session, work: Callable[[Session], T]) -> T:
         return self.in_transaction(db, work)  # a limit set for the session would leak through a pooler

@@ -34,7 +34,8 @@ _SETTINGS = {
 }
 _CONNECTION_LOST = (0, 1040, 1053, 2003, 2006, 2013)
 _STARTING_OR_STOPPING = (8001, 8002)
-_CONFLICT = (1205, 1213, 4101, 6002)
+_LOCK_TIMEOUT = 1205
+_CONFLICT = (_LOCK_TIMEOUT, 1213, 4101, 6002)
 # While workers create the schema at once, a database or table can exist and not yet be known to every session.
 _BEING_CREATED = (1007, 1049, 1050, 1146)
 _FULL_TEXT = "FULLTEXT INDEX (terms) WITH PARSER space PARSER_PROPERTIES = (min_token_size = 1, max_token_size = 84)"
@@ -42,7 +43,6 @@ _FULL_TEXT = "FULLTEXT INDEX (terms) WITH PARSER space PARSER_PROPERTIES = (min_
 
 class Seekdb(Database):
     any_of = "IN %s"
-    begin = "BEGIN"
     types: ClassVar = {
         "key": "VARCHAR(128)",
         "text": "MEDIUMTEXT",
@@ -56,7 +56,7 @@ class Seekdb(Database):
     def __init__(self, text: str) -> None:
         url = DatabaseUrl.parse("seekdb", text)
         is_local = url.address in ("", ".", "..")
-        known = {"retry_seconds", "database"} if is_local else {"retry_seconds", "tenant", "ssl_ca", "password"}
+        known = {"retry_seconds", "lock_seconds", *(["database"] if is_local else ["tenant", "ssl_ca", "password"])}
         if (url.options.keys() | url.secrets.keys()) - known:
             raise malformed(url.scheme)
         self._folder = _folder_of(url) if is_local else None
@@ -78,6 +78,13 @@ class Seekdb(Database):
 
     def may_exist(self) -> bool:
         return self._folder is None or (self._folder / "run" / "seekdb.clients").exists()
+
+    def begin(self, db: Session, lock_milliseconds: int) -> None:
+        db.run(f"SET ob_trx_lock_timeout = {lock_milliseconds * 1000}")
+        db.run("BEGIN")
+
+    def is_lock_timeout(self, error: Exception) -> bool:
+        return error.args[:1] == (_LOCK_TIMEOUT,)
 
     def is_transient(self, error: Exception) -> bool:
         codes = _CONNECTION_LOST + _STARTING_OR_STOPPING + _CONFLICT + _BEING_CREATED

@@ -66,10 +66,8 @@ class SqlStore(Store):
             self._database.write(partial(self._delete, hashed(key)))
 
     def erase(self, key: str) -> None:
-        if not self._database.read(lambda db: True, False):  # a write would create the tables
-            return
-        self._database.index(key).erase()
-        self._database.write(partial(self._erase, hashed(key)))
+        if self._database.read(lambda db: True, False):  # a write would create the tables
+            self._database.write(partial(self._erase, key))
 
     def index(self, area: str) -> Index:
         return self._database.index(area)
@@ -117,7 +115,9 @@ class SqlStore(Store):
             db.delete("@appends", "entry", [entry])
             db.delete("@entries", "id", [entry])
 
-    def _erase(self, top: str, db: Session) -> None:
+    def _erase(self, key: str, db: Session) -> None:
+        self._database.index(key).erase(db)
+        top = hashed(key)
         query = f"SELECT id, is_folder, content FROM @entries WHERE parent {self._database.any_of} FOR UPDATE"
         entries, folders, uses = [top], [top], Counter[str]()
         while folders:

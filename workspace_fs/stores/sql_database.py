@@ -21,6 +21,9 @@ Row = tuple[Any, ...]
 _TABLE = re.compile(r"(?<![@\w])@(?=[a-z])")
 # A server that has never answered is more likely misnamed than restarting.
 _FIRST_CONTACT_SECONDS = 1.0
+_LOCK_SECONDS = 5.0
+# One model call makes several operations. After one has waited in vain, those that follow hardly wait.
+_BLOCKED_SECONDS, _LOCK_SECONDS_WHILE_BLOCKED = 30.0, 0.25
 
 
 class Session:
@@ -62,7 +65,6 @@ class Database(ABC):
 
     any_of: ClassVar[str]  # completes "column ...", given a list that is not empty
     alias: ClassVar[str] = ""  # how `on_conflict` names the table of an insert
-    begin: ClassVar[str]
     types: ClassVar[Mapping[str, str]]
     driver_error: type[Exception]
 
@@ -71,6 +73,7 @@ class Database(ABC):
         self.namespace = namespace
         self.prefix = prefix
         self._retry_seconds = url.retry_seconds
+        self._lock_seconds, self._blocked_until = url.seconds("lock_seconds", _LOCK_SECONDS), 0.0
         self._pool = Pool(self.connector())
         self._has_schema = False
         self._has_answered = False
@@ -83,6 +86,13 @@ class Database(ABC):
     @abstractmethod
     def is_transient(self, error: Exception) -> bool:
         """Whether a driver's error is a lost connection or a conflict, and so worth a retry."""
+
+    @abstractmethod
+    def begin(self, db: Session, lock_milliseconds: int) -> None:
+        """Begin a transaction in which a statement waits so long for a lock."""
+
+    @abstractmethod
+    def is_lock_timeout(self, error: Exception) -> bool: ...
 
     @abstractmethod
     def describe(self, error: Exception) -> str:
@@ -103,8 +113,17 @@ class Database(ABC):
     def index(self, area: str) -> "SqlIndex": ...
 
     def in_transaction(self, db: Session, work: Callable[[Session], T]) -> T:
-        db.run(self.begin)
-        result = work(db)
+        is_blocked = time.monotonic() < self._blocked_until
+        seconds = min(self._lock_seconds, _LOCK_SECONDS_WHILE_BLOCKED) if is_blocked else self._lock_seconds
+        self.begin(db, max(round(seconds * 1000), 1))  # 0 would mean for ever
+        try:
+            result = work(db)
+        except self.driver_error as error:
+            if not self.is_lock_timeout(error):
+                raise
+            if not is_blocked:
+                self._blocked_until = time.monotonic() + _BLOCKED_SECONDS
+            raise WorkspaceError("another database session holds a lock on the workspace's tables") from None
         db.run("COMMIT")
         return result
 
