@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from weakref import WeakSet
 
 from workspace_fs.errors import WorkspaceError
-from workspace_fs.paths import CACHE, CACHE_NAME, EVENTS, content_name
+from workspace_fs.paths import CACHE, EVENTS, slug_of
 from workspace_fs.stores.base import drop_local_indexes
+from workspace_fs.stores.memory import MemoryStore
 from workspace_fs.workspace import Workspace
 
 _AREA_NAME = re.compile(r"[a-z0-9_]{1,24}_[0-9a-f]{16}")
@@ -27,13 +28,19 @@ def area_named(workspace: Workspace, name: object) -> Workspace | None:
 
 def areas_that_may_start_with(workspace: Workspace, prefix: str) -> list[Workspace]:
     """The areas, even empty ones, whose name does not rule out such a thread id. A name is folded and cut short."""
-    # Only ASCII is sure to be folded alike in the prefix and in a longer id.
-    start = re.split(r"[^\x00-\x7f]", prefix)[0]
-    stem = _stem(content_name(start, "")) if re.search("[A-Za-z0-9]", start) else ""
-    with workspace._faults("list", CACHE):
-        names = {entry.name for entry in workspace._store.scan(f"{CACHE_NAME}/threads") if entry.is_folder}
-    areas = (area_named(workspace, name) for name in sorted(names) if _stem(name).startswith(stem))
-    return [area for area in areas if area]
+    start = slug_of(prefix)
+    names = (name for name in workspace._area_names() if name.rpartition("_")[0].startswith(start))
+    return [area for name in names if (area := area_named(workspace, name))]
+
+
+def scratch_area(workspace: Workspace, name: str) -> Workspace:
+    """An empty area in memory, which is searched with the same embeddings."""
+    return Workspace(MemoryStore(), embedder=workspace._embedder).for_thread(name)
+
+
+def scratch_bytes(area: Workspace) -> int:
+    """Its files and its index."""
+    return sum(file.size for file in area._walk(CACHE)) + area._store._local_indexes.size
 
 
 def area_exists(area: Workspace) -> bool:
@@ -48,7 +55,7 @@ def erase_area(area: Workspace) -> None:
                 area._store.erase(area._key(folder))
     with area._faults("erase", CACHE):
         area._store.erase(area._key(CACHE))
-    drop_local_indexes(area.location)
+    drop_local_indexes(area.location, area._key(CACHE))
 
 
 class Lease(Workspace):
@@ -85,10 +92,6 @@ class Lease(Workspace):
 def leases_on(workspace: Workspace) -> list[Lease]:
     with _lock:
         return [lease for lease in _leases if lease.location == workspace.location]
-
-
-def _stem(name: str) -> str:
-    return name.rpartition("_")[0]
 
 
 def _drop_parents_locks() -> None:

@@ -98,9 +98,7 @@ class Workspace:
 
     def areas(self) -> list["Workspace"]:
         """A view of every area that holds data. For operators: it crosses the thread boundary."""
-        with self._faults("list", CACHE):
-            names = sorted(entry.name for entry in self._store.scan(_THREADS) if entry.is_folder)
-        views = (Workspace(self._store, name, embedder=self._embedder) for name in [_SHARED, *names])
+        views = (Workspace(self._store, name, embedder=self._embedder) for name in [_SHARED, *self._area_names()])
         return [view for view in views if any(view._walk(CACHE))]
 
     def read(self, path: str) -> str:
@@ -203,6 +201,10 @@ class Workspace:
         await self._store.run(self.delete, path)
 
     # The rest is for this package only, and takes normalised paths.
+
+    def _area_names(self) -> builtins.list[str]:
+        with self._faults("list", CACHE):
+            return sorted(entry.name for entry in self._store.scan(_THREADS) if entry.is_folder)
 
     def _stat(self, path: str) -> Entry | None:
         with self._faults("look for", path):

@@ -10,6 +10,7 @@ from langgraph.store.memory import InMemoryStore
 from context_compression import erase
 from tests.memory.chats import Chat, small_talk
 from tests.support import STORED, Rig, calling, count, whole
+from tests.workspace.own_store import DictStore
 from workspace_fs.stores.memory import MemoryStore
 
 ORDER = "My order number is ZX-4471."
@@ -132,10 +133,6 @@ def test_an_edited_first_message_is_not_recalled_until_it_is_restored():
 
 @pytest.mark.parametrize("choice", [{"thread_prefix": "ann:"}, {"thread_id": "ann:monday"}])
 def test_erasing_leaves_no_copy_in_memory_and_spares_similar_users(choice):
-    def is_in_memory(words):
-        gc.collect()
-        return any(words in repr(each._top) for each in gc.get_objects() if type(each) is MemoryStore)
-
     chat = shop(workspace=(store := InMemoryStore()))
     orders = {"ann": f"GONE-{len(str(choice))}", "anna": "KEPT-1", "Ann": "KEPT-2"}
     for user, order in orders.items():
@@ -147,6 +144,37 @@ def test_erasing_leaves_no_copy_in_memory_and_spares_similar_users(choice):
     for user, order in orders.items():
         request = shown(chat, f"{user}:wednesday")
         assert [each for each in orders.values() if each in request] == ([] if user == "ann" else [order])
+
+
+@pytest.mark.parametrize("first", ["the erasure", "the search"])
+def test_a_search_during_an_erasure_leaves_no_copy_in_memory(first):
+    class Interrupted(DictStore):
+        before_delete = after_read = None
+
+        def delete(self, key):
+            work, self.before_delete = self.before_delete, None
+            if work:
+                work()
+            super().delete(key)
+
+        def read(self, key):
+            data = super().read(key)
+            if self.after_read and "ann_monday" in key:
+                work, self.after_read = self.after_read, None
+                work()
+            return data
+
+    chat, order = shop(workspace=(store := Interrupted())), f"RACE-{len(first)}"
+    start(chat, "ann:monday", f"My order number is {order}.")
+    steps = [lambda: erase(store, "ann:monday"), lambda: use(chat, "ann:tuesday", "recall_search", query="order")]
+    chat.options["retrieve_tokens"] = 0
+    chat.restart()
+    if first == "the erasure":
+        store.before_delete = steps.pop()
+    else:
+        store.after_read = steps.pop(0)
+    steps[0]()
+    assert not is_in_memory(order)
 
 
 def test_redacted_text_is_not_kept_for_other_threads(tmp_path):
@@ -164,6 +192,11 @@ def test_all_of_a_user_is_in_their_threads_and_goes_with_them(tmp_path):
         shutil.rmtree(tmp_path / ".cache/threads" / chat.workspace.for_thread(thread).area)
     assert {file.name for file in tmp_path.rglob("*") if file.is_file()} <= {".gitignore", "workspace-layout"}
     assert "ZX-4471" not in shown(chat, "ann:wednesday")
+
+
+def is_in_memory(words):
+    gc.collect()
+    return any(words in repr(each._top) for each in gc.get_objects() if type(each) is MemoryStore)
 
 
 def holding(folder, words):

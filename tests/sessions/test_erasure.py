@@ -5,6 +5,7 @@ import gc
 import json
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -15,11 +16,13 @@ from context_compression import aerase, erase, open_session, prune_sessions
 from context_compression.cli import app
 from context_compression.engine.clock import Clock, using_clock
 from context_compression.sessions.verify import verify
+from tests.search.support import Topics
+from tests.servers.running import table
 from tests.sessions.support import age, busy, exactly
 from tests.support import NOTES, Provider, Rig, calling, prose, returning, work
 from tests.workspace.own_store import DictStore
 from workspace_fs import WorkspaceError, open_workspace
-from workspace_fs.areas import leases_on
+from workspace_fs.areas import erase_area, leases_on
 from workspace_fs.paths import CACHE, THREAD_ID
 
 
@@ -32,6 +35,11 @@ def tables_dump(server, schema):
     return repr([server.sql(f"SELECT * FROM {schema}.{name}") for (name,) in tables]).encode()
 
 
+def seekdb_dump(server):
+    tables = server.sql("SHOW TABLES FROM agent_workspace")
+    return repr([server.sql(f"SELECT * FROM agent_workspace.{name}") for (name,) in tables]).encode()
+
+
 def bucket_dump(store):
     paths = [file["path"] for file in store._bucket.list(store._prefix or None).collect()]
     return b"\n".join(path.encode() + bytes(store._bucket.get(path).bytes()) for path in paths)
@@ -41,7 +49,7 @@ def _items(store):
     return [item.dict() for item in store.search((), limit=10**6)]
 
 
-@pytest.fixture(params=["disk", "memory", "own", "in_memory_store", "postgres", "postgres_store", "s3"])
+@pytest.fixture(params=["disk", "memory", "own", "in_memory_store", "postgres", "postgres_store", "s3", "seekdb"])
 def place(request, tmp_path):
     """A workspace, and a function that gives every name and byte in its store."""
     get = request.getfixturevalue
@@ -49,7 +57,7 @@ def place(request, tmp_path):
         return open_workspace(tmp_path), lambda: folder_dump(tmp_path)
     if request.param == "memory":
         workspace = open_workspace("memory://")
-        return workspace, lambda: repr((workspace._store._top, list(workspace._store._indexes))).encode()
+        return workspace, lambda: repr(workspace._store._top).encode()
     if request.param == "own":
         store = DictStore()
         return open_workspace(store), lambda: repr(store.files).encode()
@@ -63,6 +71,8 @@ def place(request, tmp_path):
     if request.param == "s3":
         workspace = open_workspace(get("s3_url"))
         return workspace, lambda: bucket_dump(workspace._store._objects)
+    if request.param == "seekdb":
+        return open_workspace(get("seekdb_url")), lambda: seekdb_dump(get("seekdb_server"))
     url = get("postgres_url")
     return open_workspace(url), lambda: tables_dump(get("postgres_server"), url.partition("schema=")[2])
 
@@ -104,6 +114,69 @@ def test_no_trace_of_an_erased_user_and_all_of_another(place):
     assert b"bob" not in dump() and b"wombat" not in dump() and prose(4_000, 99)[:40].encode() not in dump()
     assert workspace.read("common.txt") == "for all"
     assert not workspace.for_thread("zelda:1").search("quokkasecret")
+
+
+@pytest.mark.parametrize("kind", ["postgres", "seekdb"])
+def test_an_erased_users_vectors_go_and_anothers_stay(kind, request, caplog):
+    server, model = request.getfixturevalue(f"{kind}_server"), Topics("quokka", "wombat marsupial")
+    if kind == "postgres":
+        server.require_pgvector()
+    workspace = open_workspace(url := server.empty_url(), embeddings=model)
+    for thread, secret in (("zelda:1", "quokkasecret"), ("bob:1", "wombatsecret")):
+        rig = Rig([calling("probe")], workspace=workspace, tools=[returning(f"{secret} {prose(9_000)}")])
+        assert secret in rig.ask("recall_search", thread, rig.run(thread=thread), query=secret)
+    query = f"SELECT * FROM {table(url, 'search_vectors')} ORDER BY area, digest"
+    before, embedded = server.sql(query), len(model.embedded)
+    bobs = [row for row in before if "bob" in row[0]]
+    assert 0 < len(bobs) < len(before)
+
+    erase(workspace, thread_prefix="zelda:")
+
+    assert server.sql(query) == bobs
+    assert "wombatsecret" in rig.ask("recall_search", "bob:1", query="marsupial")
+    assert len(model.embedded) == embedded and not caplog.records
+
+
+@pytest.mark.parametrize("moment", ["versions", "put", "put_vectors"])
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_search_in_flight_brings_nothing_back(place, moment, goes_on, monkeypatch):
+    def erase_first(index, *arguments):
+        monkeypatch.undo()
+        # Not `erase`, which would also end this process's leases: another process cannot.
+        erase_area(area)
+        if goes_on:
+            area.write(f"{CACHE}/messages/new.txt", "afresh")
+        return getattr(index, moment)(*arguments)
+
+    workspace, dump = open_workspace(place[0], embeddings=Topics("quokka")), place[1]
+    area = workspace.for_thread("zelda:1")
+    Rig([calling("probe")], workspace=workspace, tools=[returning(f"quokkasecret {prose(9_000)}")]).run(
+        thread="zelda:1"
+    )
+    monkeypatch.setattr(type(area._index()), moment, erase_first)
+    area.search("quokkasecret")
+    assert b"quokka" not in dump() and b"probe" not in dump() and (b"zelda" in dump()) == goes_on
+
+
+@pytest.mark.long
+def test_erasing_while_others_search(place):
+    def search():
+        while not done.is_set():
+            area.search("quokkasecret")
+
+    workspace, dump = place
+    area = workspace.for_thread("zelda:1")
+    for turn in range(8):
+        done, rig = threading.Event(), Rig([calling("fetch", tokens=9_000)], workspace=workspace)
+        rig.run("quokkasecret", "zelda:1")
+        with ThreadPoolExecutor() as pool:
+            searches = [pool.submit(search) for _ in range(3)]
+            try:
+                done.wait(turn / 100)
+                assert erase(workspace, thread_prefix="zelda:")
+            finally:
+                done.set()
+        assert [each.result() for each in searches] and b"zelda" not in dump()
 
 
 LONG = "tenant-0123456789-0123456789-user-"
@@ -294,6 +367,7 @@ def test_a_local_index_goes_however_the_store_was_opened(kind):
     assert "quokkasecret" in rig.ask("recall_search", "zelda:1", rig.run(thread="zelda:1"), query="quokkasecret")
     area = rig.workspace.for_thread("zelda:1")
     index = weakref.ref(area._store.index(area._key(CACHE)))
+    bobs = weakref.ref(rig.workspace.for_thread("bob:1")._index())
     assert erase(store, thread_prefix="zelda:")
     gc.collect()
-    assert index() is None
+    assert index() is None and bobs() is not None

@@ -38,6 +38,11 @@ class SqliteIndex(Index):
     def __init__(self, path: str | None = None) -> None:
         self._database = Database(path)
 
+    @property
+    def size(self) -> int:
+        """In bytes, after the last change made through this object."""
+        return self._database.size
+
     def versions(self, folder: str) -> dict[str, str]:
         with self._database.transaction() as db:
             return dict(db.execute("SELECT path, version FROM sources WHERE folder = ?", [folder]))

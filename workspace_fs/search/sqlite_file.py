@@ -13,6 +13,7 @@ from workspace_fs.search.index import INDEX_VERSION
 
 _WAIT_SECONDS = 5.0
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 _SCHEMA = """
 CREATE TABLE sources (folder TEXT, path TEXT, version TEXT, PRIMARY KEY (folder, path)) WITHOUT ROWID;
 CREATE TABLE chunks (id INTEGER PRIMARY KEY, digest TEXT UNIQUE, text TEXT, terms BLOB);
@@ -53,6 +54,7 @@ class Database:
         self._path = path
         self._db: sqlite3.Connection | None = None
         self._lock = threading.Lock()
+        self.size = 0
 
     def exists(self) -> bool:
         return os.path.exists(self._path) if self._path else self._db is not None
@@ -64,6 +66,8 @@ class Database:
                 with self._db or self._connect() as db:
                     db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                     yield db
+                    if write:
+                        (self.size,) = db.execute(_SIZE).fetchone()
             except (sqlite3.Error, zlib.error) as error:
                 self._recover(error)
                 raise WorkspaceError(f"the search index failed: {error}") from error

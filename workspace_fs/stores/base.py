@@ -4,25 +4,24 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from workspace_fs.search.index import Index
-from workspace_fs.search.sqlite import SqliteIndex
+from workspace_fs.search.local import LocalIndexes
 
 T = TypeVar("T")
-_LOCAL_INDEXES = 16
 _EVENT_LOG = re.compile(r"\.cache/(?:shared|threads/[^/]+)/events/[^/]+\.jsonl")
 
 _with_local_indexes: WeakValueDictionary[int, "Store"] = WeakValueDictionary()
 
 
-def drop_local_indexes(location: str) -> None:
+def drop_local_indexes(location: str, area: str) -> None:
     """Of every store in this process for that place, since each opening makes its own."""
     for reference in _with_local_indexes.valuerefs():
         if (store := reference()) is not None and store.location == location:
-            store.__dict__.pop("_local_index", None)
+            store._local_indexes.drop(area)
 
 
 def is_event_log(key: str) -> bool:
@@ -105,12 +104,12 @@ class Store(ABC):
 
     def index(self, area: str) -> Index:
         """The search index of the area whose folder has this key. By default, a search builds it in memory."""
-        return self._local_index(area)
+        return self._local_indexes.of(area)
 
     @cached_property
-    def _local_index(self) -> Callable[[str], Index]:
+    def _local_indexes(self) -> LocalIndexes:
         _with_local_indexes[id(self)] = self
-        return lru_cache(_LOCAL_INDEXES)(lambda area: SqliteIndex())
+        return LocalIndexes()
 
     def stamp(self, key: str) -> str | None:
         """A value that changes whenever a file directly in this folder is added, replaced or removed.

@@ -7,8 +7,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from workspace_fs.search.index import Index
-from workspace_fs.search.sqlite import SqliteIndex
 from workspace_fs.stores.base import Entry, Store, fault
 
 
@@ -26,7 +24,6 @@ class MemoryStore(Store):
         self.location = f"memory://{os.urandom(6).hex()}"
         self._top: _Folder = {}
         self._lock = threading.Lock()
-        self._indexes: dict[str, Index] = {}
 
     def read(self, key: str) -> bytes:
         with self._lock:
@@ -66,13 +63,9 @@ class MemoryStore(Store):
 
     def erase(self, key: str) -> None:
         with self._lock:
-            self._indexes.pop(key, None)
             if self._find(key) is not None:
                 folder, name = self._parent(key)
                 del folder[name]
-
-    def index(self, area: str) -> Index:
-        return self._indexes.setdefault(area, SqliteIndex())
 
     def _find(self, key: str) -> _File | _Folder | None:
         node: _File | _Folder | None = self._top

@@ -1,13 +1,12 @@
 """The model's way back to what left its context: `recall_read` and `recall_search`."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import chain, islice, zip_longest
-from time import monotonic
+from functools import partial
+from itertools import chain, islice, takewhile, zip_longest
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -15,6 +14,7 @@ from langchain_core.messages import BaseMessage
 from context_compression.core.messages import mark_of
 from context_compression.core.pointers import workspace_path
 from context_compression.engine.journal import warn_of_missing_files
+from context_compression.engine.recall_deadline import Deadline
 from context_compression.engine.recall_media import media_listing, media_page, stored_media
 from context_compression.engine.recall_tools import ReadArguments, RecallError, SearchArguments
 from context_compression.engine.request import ToolContext
@@ -26,6 +26,7 @@ from context_compression.sessions.branches import abandoned_paths, may_be_abando
 from context_compression.sessions.cuts import has_cut_mark, marked_cut, read_cut
 from context_compression.sessions.offloads import offloaded_to
 from context_compression.sessions.opening import read_opening
+from context_compression.sessions.replaced import replaced_paths
 from workspace_fs import Workspace, WorkspaceError
 from workspace_fs.paging import find_excerpts, read_page
 from workspace_fs.paths import CACHE, STORED_TEXT_DIRS, is_stored_text, normalise
@@ -40,13 +41,11 @@ _MOST_HITS = 12
 _HITS_PER_FILE = 4
 _LONGEST_QUERY = 500
 _MOST_MINUTES = 100_000_000
-# Both count from the start of the call, and leave time for a step that is under way to end within 5 seconds.
-_INDEX_SECONDS = 2.5
-_SCAN_SECONDS = 3.5
 _WORDS_SCANNED = 4
 _OUT_OF_TIME = "[Partial answer: time ran out before all stored text was searched. Ask again, or give a stored path.]"
 _NOT_INDEXED = "[Partial answer: some stored text is not indexed. Only exact words with no filter find anything in it.]"
 _ABANDONED = "[This is from a version of the conversation that was since edited or undone. Do not rely on it.]\n"
+_REPLACED = "[This is from before the conversation began anew. It may have been edited or undone.]\n"
 
 
 class Recall:
@@ -57,8 +56,12 @@ class Recall:
         self._area = resources.workspace.for_thread(context.thread)
         self._others = resources.users.beside(context.thread)
         self._output_tokens = min(_LARGEST_OUTPUT, resources.window_of(context) // 8)
-        self._started, self._is_cut_short = monotonic(), False
-        self._allowance = Allowance(lambda: self._started + _INDEX_SECONDS - monotonic())
+        self._deadline = Deadline()
+        self._allowance = Allowance(self._deadline.left_to_index)
+        self._replaced: set[str] | None = None
+        self._found: dict[object, str] = {}
+        self._found_elsewhere: list[str] = []
+        """Both fill as a search goes on, since the answer may be due before it ends."""
 
     def answer(self, asked: ReadArguments | SearchArguments) -> str | list[Any]:
         """A text or, if a result may hold them, blocks of media. Raises `RecallError`, which is for the model."""
@@ -79,7 +82,7 @@ class Recall:
         with self._as_tool_errors():
             blocks = stored_media(self._area, path, text, message)
             listing = media_listing(self._area, path) if with_media and not blocks else ""
-            warning = _ABANDONED if may_be_abandoned(path) and path in self._abandoned() else ""
+            warning = self._warning_on(path)
         if not blocks:
             return warning + self._page(text, asked.offset, asked.limit, asked.start_char) + listing
         if not with_media:
@@ -102,8 +105,11 @@ class Recall:
             raise RecallError(printable(f"{path[:200]!r} is not stored text. Use a {CACHE}/ path that you were shown."))
         path, area = normalise(path), self._area
         with self._as_tool_errors():
-            if self._others and is_from_another_thread(path) and (text := self._others.read(path)):
-                return text
+            if self._others and is_from_another_thread(path):
+                if text := self._deadline.wait_for(partial(self._others.read, path, self._deadline)):
+                    return text
+                if self._deadline.is_missed:
+                    raise RecallError("Time ran out before that conversation was read. Ask again.")
             if not area.exists(path):
                 messages = self._context.messages
                 if path in (*_offloaded(messages), read_opening(messages).archive):  # not one that the model mistyped
@@ -119,19 +125,36 @@ class Recall:
         if len(query.text) > _LONGEST_QUERY:
             raise RecallError(f"Give a query of 1 to {_LONGEST_QUERY} characters.")
         with self._as_tool_errors():
-            confined = self._confined(query)._replace(without=self._abandoned())
-            entries = self._entries(confined, in_one_file=confined.path != query.path)
-            # Scores of two indexes do not compare, so they take turns.
-            entries = list(filter(None, chain(*zip_longest(entries, self._elsewhere(confined)))))[:_MOST_HITS]
-        partial = [_OUT_OF_TIME] if self._is_cut_short else [_NOT_INDEXED] if self._allowance.skipped else []
+            self._deadline.wait_for(partial(self._find, query))
+        # Scores of two indexes do not compare, so they take turns.
+        turns = zip_longest(list(self._found.values()), self._found_elsewhere)
+        entries = list(filter(None, chain(*turns)))[:_MOST_HITS]
+        lacks = [_OUT_OF_TIME] if self._deadline.is_missed else [_NOT_INDEXED] if self._allowance.skipped else []
         if not entries:
-            nothing = "Nothing that was searched matches that." if partial else "Nothing stored matches that."
-            return "\n\n".join([f"{nothing} Try other words, a single exact name or fewer filters.", *partial])
+            nothing = "Nothing that was searched matches that." if lacks else "Nothing stored matches that."
+            return "\n\n".join([f"{nothing} Try other words, a single exact name or fewer filters.", *lacks])
         counter, tokens = self._resources.counter, self._output_tokens
-        shown = counter.within(entries, tokens - 40 - sum(map(counter, partial))) or [counter.head(entries[0], tokens)]
+        shown = counter.within(entries, tokens - 40 - sum(map(counter, lacks))) or [counter.head(entries[0], tokens)]
         return "\n\n".join(
-            [*shown, *partial, "[Read on with recall_read. For further matches, narrow the query or filter.]"]
+            [*shown, *lacks, "[Read on with recall_read. For further matches, narrow the query or filter.]"]
         )
+
+    def _find(self, query: Query) -> None:
+        confined = self._confined(query)._replace(without=self._abandoned())
+        for key, path, entry in self._entries(confined, in_one_file=confined.path != query.path):
+            self._found.setdefault(key, self._doubt_on(path or "") + entry)
+        self._find_elsewhere(confined)
+
+    def _warning_on(self, path: str) -> str:
+        return _ABANDONED if may_be_abandoned(path) and path in self._abandoned() else self._doubt_on(path)
+
+    def _doubt_on(self, path: str) -> str:
+        """An edit that starts a new session cannot be told from a new task on the same thread, so it is not hidden."""
+        if self._area.is_shared or not may_be_abandoned(path):
+            return ""
+        if self._replaced is None:
+            self._replaced = replaced_paths(self._area)
+        return _REPLACED if path in self._replaced else ""
 
     def _abandoned(self) -> set[str]:
         """Runs with no thread id find only what they point to, which is on their own branch."""
@@ -145,18 +168,16 @@ class Recall:
                 left -= set(known.archives(summary.archive))
         return left
 
-    def _elsewhere(self, query: Query) -> list[str]:
+    def _find_elsewhere(self, query: Query) -> None:
         """What was said in the user's other threads. Only their words are kept, so filters on calls match none."""
         path = next(iter(query.within or ()), "")
-        on_calls = query.path or query.tool or query.action or query.since or query.related_to
-        if not self._others or not query.text.strip() or on_calls or (path and not is_from_another_thread(path)):
-            return []
-        # They are never scanned, so one of any size may be begun while there is time.
-        allowance = Allowance(lambda: math.inf if monotonic() - self._started < _SCAN_SECONDS else 0)
-        found = self._others.search(query.text, limit=_MOST_HITS, path=path, allowance=allowance)
-        self._is_cut_short |= bool(allowance.skipped)
-        hits = (narrowed(hit, query.text) for hit in found)
-        return [_entry(replace(hit, role=f"{hit.role} in another conversation that ended then")) for hit in hits]
+        if not self._others or not _is_text_alone(query) or (path and not is_from_another_thread(path)):
+            return
+        for hits in self._others.search(Query(query.text, limit=_MOST_HITS), self._deadline, path=path):
+            self._found_elsewhere = [
+                _entry(replace(narrowed(hit, query.text), role=f"{hit.role} in another conversation that ended then"))
+                for hit in hits
+            ]
 
     def _confined(self, query: Query) -> Query:
         """Runs with no thread id share an area, so they get only what they point to, and their own actions."""
@@ -169,29 +190,27 @@ class Recall:
             query = query._replace(path=None, within=[normalise(query.path)])
         return query
 
-    def _entries(self, query: Query, *, in_one_file: bool) -> list[str]:
-        literal = query.text.strip().lower()
-        may_scan = literal and not (query.path or query.tool or query.action or query.since or query.related_to)
-        per_file = _MOST_HITS if in_one_file else _HITS_PER_FILE
-        hits = search(self._area, query._replace(limit=_MOST_HITS * 2), allowance=self._allowance)
-        entries: dict[object, str] = {}
+    def _entries(self, query: Query, *, in_one_file: bool) -> Iterator[tuple[object, str | None, str]]:
+        """Each after what tells it from the others, and its path."""
+        literal, per_file = query.text.strip().lower(), _MOST_HITS if in_one_file else _HITS_PER_FILE
+        wide = query._replace(limit=_MOST_HITS * 2)
+        hits = self._deadline.wait_for_index(partial(search, self._area, wide, allowance=self._allowance))
+        behind = set(self._all_paths() if hits is None else self._allowance.skipped)
         # The index knows words. Part of a word, punctuation, or text across two chunks takes a scan.
-        scans_all = in_one_file or not any(literal in hit.text.lower() for hit in hits)
-        if may_scan and (scans_all or self._allowance.skipped):
-            most = _MOST_HITS if in_one_file or not (hits and self._allowance.skipped) else _MOST_HITS // 2
-            entries.update(islice(self._scan(query, per_file, scans_all), most))
-            if entries and in_one_file:
-                return list(entries.values())
+        scans_all = in_one_file or not any(literal in hit.text.lower() for hit in hits or ())
+        if _is_text_alone(query) and (scans_all or behind):
+            most = _MOST_HITS if in_one_file or not (hits and behind) else _MOST_HITS // 2
+            yield from islice(self._scan(query, per_file, behind, scans_all), most)
+            if self._found and in_one_file:
+                return
         shown: Counter[object] = Counter()
-        for hit in (narrowed(hit, query.text) for hit in hits):
+        for number, hit in enumerate(narrowed(hit, query.text) for hit in hits or ()):
             shown[hit.path, hit.message] += 1
             if not literal or shown[hit.path, hit.message] <= per_file:
-                entries.setdefault(hit.text if literal else len(entries), _entry(hit))
-        return list(entries.values())[:_MOST_HITS]
+                yield hit.text if literal else number, hit.path, _entry(hit)
 
-    def _scan(self, query: Query, per_file: int, scans_all: bool) -> Iterator[tuple[str, str]]:
+    def _scan(self, query: Query, per_file: int, behind: set[str], scans_all: bool) -> Iterator[tuple[str, str, str]]:
         """Files that the index lacks come first. If they do not have the whole query, its longest words will do."""
-        seen, behind = set(), self._allowance.skipped
         words = sorted(dict.fromkeys(query.text.split()), key=len, reverse=True)[:_WORDS_SCANNED]
         paths = self._all_paths() if query.within is None else query.within
         wanted = [path for path in paths if path not in query.without and (scans_all or path in behind)]
@@ -200,16 +219,11 @@ class Recall:
             for word in self._in_time(words if file in behind and not excerpts and len(words) > 1 else []):
                 excerpts += find_excerpts(text, word, limit=max(per_file // len(words), 1))
             for found in excerpts:
-                if found.text not in seen:
-                    seen.add(found.text)
-                    yield found.text, f"{file} offset={found.offset} start_char={found.start_char}\n{found.text}"
+                if found.text not in self._found:
+                    yield found.text, file, f"{file} offset={found.offset} start_char={found.start_char}\n{found.text}"
 
     def _in_time(self, items: Iterable[str]) -> Iterator[str]:
-        for item in items:
-            if monotonic() - self._started >= _SCAN_SECONDS:
-                self._is_cut_short = True
-                return
-            yield item
+        return takewhile(lambda _: self._deadline.may_begin(), items)
 
     @contextmanager
     def _as_tool_errors(self) -> Iterator[None]:
@@ -248,6 +262,12 @@ class Recall:
             yield archive
             yield from _offloaded(stored.messages)
             archive = stored.previous
+
+
+def _is_text_alone(query: Query) -> bool:
+    return bool(query.text.strip()) and not (
+        query.path or query.tool or query.action or query.since or query.related_to
+    )
 
 
 def _entry(hit: Hit) -> str:

@@ -6,33 +6,39 @@ Their logs are copied into one area in memory. So one index ranks them all, and 
 from __future__ import annotations
 
 import logging
+import math
 import threading
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from context_compression.core.messages import digest
+from context_compression.engine.recall_deadline import Deadline
 from context_compression.engine.recent import Recent
 from context_compression.errors import ArchiveError
 from context_compression.sessions.archive import ARCHIVES, archive_file, read_transcript
 from context_compression.sessions.erasure import tell_of_erasures
 from context_compression.sessions.events import EVENTS, session_of_log
 from context_compression.sessions.log import SessionLog
-from context_compression.sessions.opening import PLACE_AS_ID
+from context_compression.sessions.replaced import Outline, outline_of, replaced
 from workspace_fs import Workspace
-from workspace_fs.areas import Lease
+from workspace_fs.areas import Lease, areas_that_may_start_with, scratch_area, scratch_bytes
 from workspace_fs.paths import content_path
 from workspace_fs.search.catch_up import Allowance
 from workspace_fs.search.engine import search
 from workspace_fs.search.query import Hit, Query
-from workspace_fs.siblings import areas_named_like, scratch_area
 from workspace_fs.workspace import FileInfo
 
 _USERS_KEPT = 16
+_BYTES_KEPT = 128_000_000
 _AREAS_KEPT = 100_000
+_LARGE_LOG_BYTES = 4_000_000
+_PART_CHARS = 200_000  # a file is indexed whole, so none may take long
 _STEM = "other_"
 
 logger = logging.getLogger("context_compression")
@@ -46,11 +52,10 @@ class _Copy(NamedTuple):
     """What was said in one session, as its log stood."""
 
     log: FileInfo
-    path: str | None = None
-    """None if the log has no text of this user's."""
-    time: float = 0.0
-    opener: tuple[str, str, str | None] | None = None
-    """The area, the first message's id and the agent. Editing that message starts a new log with the same three."""
+    outline: Outline | None = None
+    """None if the session is not this user's."""
+    parts: tuple[str, ...] = ()
+    """The paths of its archives, oldest first."""
 
 
 class _Mirror:
@@ -69,6 +74,14 @@ class _Mirror:
     def has_erased_text(self) -> bool:
         return any(lease.has_ended for lease in list(self._leases.values()))
 
+    def set(self, stem: str, copy: _Copy | None) -> None:
+        """Parts that did not change stay indexed."""
+        old = self.copies.pop(stem, None)
+        if copy:
+            self.copies[stem] = copy
+        for path in set(old.parts if old else ()).difference(copy.parts if copy else ()):
+            self.area.delete(path)
+
 
 class Users:
     """Tells whose a thread is, and keeps the copies of the users who searched last."""
@@ -76,7 +89,7 @@ class Users:
     def __init__(self, workspace: Workspace, separator: str | None) -> None:
         self.workspace, self._separator = workspace, separator
         self.of_area: Recent[str, str] = Recent(_AREAS_KEPT)
-        self._mirrors: Recent[str, _Mirror] = Recent(_USERS_KEPT)
+        self._mirrors: Recent[str, _Mirror] = Recent(_USERS_KEPT, _BYTES_KEPT)
         tell_of_erasures(self)
 
     def drop_erased(self) -> None:
@@ -90,89 +103,115 @@ class Users:
     def beside(self, thread: str | None) -> OtherThreads | None:
         if not (prefix := self.prefix_of(thread)):
             return None
-        mirror = self._mirrors.get(prefix) or _Mirror(scratch_area(self.workspace, prefix))
-        self._mirrors.put(prefix, mirror)
+        if (mirror := self._mirrors.get(prefix)) is None:
+            self._mirrors.put(prefix, mirror := _Mirror(scratch_area(self.workspace, prefix)))
         mirror.draws_on(own := self.workspace.for_thread(thread), thread)
         return OtherThreads(self, prefix, own, mirror)
 
+    def weigh(self, prefix: str, mirror: _Mirror) -> None:
+        """After each use, since a search makes it grow."""
+        self._mirrors.put(prefix, mirror, scratch_bytes(mirror.area))
+        self.drop_erased()
+
 
 class OtherThreads:
-    """The rest of a user's threads, seen from one. Each call first catches up with the workspace."""
+    """The rest of a user's threads, seen from one. Each call first catches up, within `Deadline.wait_for`."""
 
     def __init__(self, users: Users, prefix: str, own: Workspace, mirror: _Mirror) -> None:
         self._users, self._prefix, self._own, self._mirror = users, prefix, own, mirror
 
     def search(
-        self,
-        query: str,
-        *,
-        limit: int,
-        role: str | None = None,
-        archives: Collection[str] = (),
-        path: str = "",
-        allowance: Allowance | None = None,
-    ) -> list[Hit]:
-        """Ranked together with some `archives` of this thread, or only in `path`. A copy's time is its last turn's."""
-        with self._mirror.lock:
-            copies = self._catch_up(path, allowance)
+        self, query: Query, deadline: Deadline, *, archives: Collection[str] = (), path: str = ""
+    ) -> Iterator[list[Hit]]:
+        """Ranked together with some `archives` of this thread, or only in `path`. A copy's time is its last turn's.
+
+        If a large log has to be read, the hits without it come first, in case time runs out.
+        """
+        allowance = Allowance(lambda: math.inf if deadline.may_begin() else 0)
+        with self._held(deadline):
             if archives:
                 self._bring(set(archives))
-            times = {copy.path: datetime.fromtimestamp(copy.time, UTC) for copy in copies if copy.path}
-            asked = Query(query, role=role, within=[*times, *archives], limit=limit)
-            hits = search(self._mirror.area, asked, allowance=allowance)
-        return [replace(hit, time=times.get(hit.path or "", hit.time)) for hit in hits]
+            for copies in self._catch_up(path, deadline):
+                times = {
+                    part: datetime.fromtimestamp(copy.outline.ran, UTC)
+                    for copy in copies
+                    if copy.outline
+                    for part in copy.parts
+                }
+                hits = search(self._mirror.area, query._replace(within=[*times, *archives]), allowance=allowance)
+                yield [replace(hit, time=times.get(hit.path or "", hit.time)) for hit in hits]
 
-    def read(self, path: str) -> str | None:
-        with self._mirror.lock:
-            return next((read_transcript(self._mirror.area, c.path) for c in self._catch_up(path) if c.path), None)
+    def read(self, path: str, deadline: Deadline) -> str | None:
+        """The last part of a thread has another name once that thread has gone on."""
+        with self._held(deadline):
+            *_, copies = self._catch_up(path, deadline)
+            parts = [part for copy in copies for part in copy.parts]
+            return read_transcript(self._mirror.area, path if path in parts else parts[-1]) if parts else None
 
-    def _catch_up(self, path: str, allowance: Allowance | None = None) -> list[_Copy]:
-        """The other threads' copies, or the one that `path` names or named before its thread went on."""
-        mirror, others = self._mirror, []
+    @contextmanager
+    def _held(self, deadline: Deadline) -> Iterator[None]:
+        with deadline.holding(self._mirror.lock):
+            try:
+                yield
+            finally:
+                self._users.weigh(self._prefix, self._mirror)
+
+    def _catch_up(self, path: str, deadline: Deadline) -> Iterator[list[_Copy]]:
+        """The other threads' copies, or the one that `path` is of: first without large unread logs, if any."""
+        mirror = self._mirror
         logs = {_STEM + digest(area.area, log.path)[:16]: (area, log) for area, log in self._logs()}
         for stem in mirror.copies.keys() - logs.keys():
-            self._drop(stem)
-        for stem, (area, log) in logs.items():
-            if area.area == self._own.area or (path and not path.startswith(f"{ARCHIVES}{stem}_")):
-                continue
-            if stem not in mirror.copies or mirror.copies[stem].log != log:
-                self._drop(stem)
-                if allowance and not allowance.admits(stem, log.size):
-                    continue
-                mirror.copies[stem] = self._copy(stem, area, log)
-            others.append(mirror.copies[stem])
-        latest = {copy.opener: copy for copy in sorted(others, key=lambda copy: copy.time)}
-        return [copy for copy in others if copy.opener is None or latest[copy.opener] is copy]
+            mirror.set(stem, None)
+        stems = [stem for stem in logs if not path or path.startswith(f"{ARCHIVES}{stem}_")]
+        areas = {logs[stem][0].area for stem in stems} - {self._own.area}
+        logs = {stem: pair for stem, pair in logs.items() if pair[0].area in areas}
+        unread = [
+            stem for stem, (_, log) in logs.items() if stem not in mirror.copies or mirror.copies[stem].log != log
+        ]
+        large = [stem for stem in unread if logs[stem][1].size > _LARGE_LOG_BYTES]
+        for batch in [[stem for stem in unread if stem not in large], *([large] if large else [])]:
+            for stem in batch:
+                if deadline.may_begin():
+                    mirror.set(stem, self._copy(stem, *logs[stem]))
+                    unread.remove(stem)
+            # An unread log may have replaced the other sessions of its thread.
+            behind = {logs[stem][0].area for stem in unread}
+            threads: defaultdict[str, dict[str, Outline]] = defaultdict(dict)
+            for stem, (area, _) in logs.items():
+                if area.area not in behind and (copy := mirror.copies.get(stem)) and copy.outline:
+                    threads[area.area][stem] = copy.outline
+            current = {stem for sessions in threads.values() for stem in sessions.keys() - replaced(sessions)}
+            yield [mirror.copies[stem] for stem in stems if stem in current]
 
-    def _logs(self) -> Iterator[tuple[Workspace, FileInfo]]:
+    def _logs(self) -> list[tuple[Workspace, FileInfo]]:
         """Oldest first, and of every thread that is not yet known to be somebody else's."""
-        areas = areas_named_like(self._users.workspace, self._prefix)
+        areas = areas_that_may_start_with(self._users.workspace, self._prefix)
         possible = (area for area in areas if self._users.of_area.get(area.area) in (None, self._prefix))
         logs = ((area, log) for area in possible for log in area.list(EVENTS) if log.path.endswith(".jsonl"))
-        yield from sorted(logs, key=lambda pair: pair[1].modified)
+        return sorted(logs, key=lambda pair: pair[1].modified)
 
-    def _copy(self, stem: str, area: Workspace, file: FileInfo) -> _Copy:
+    def _copy(self, stem: str, area: Workspace, file: FileInfo) -> _Copy | None:
+        """None if it is to be tried again."""
         try:
             log = SessionLog(area, session_of_log(file.path))
         except ArchiveError as error:  # one damaged thread must not hide the others
             logger.warning("A thread is left out of recall: %s", error)
-            return _Copy(file._replace(size=-1))  # so that it is tried again
+            return None
         if log.thread is None or area.for_thread(log.thread).area != area.area:
             return _Copy(file)
         self._users.of_area.put(area.area, prefix := self._users.prefix_of(log.thread))
-        said = [(HumanMessage if n.role == "user" else AIMessage)(n.said) for n in log.path(log.head) if n.said]
-        if prefix != self._prefix or not said:
+        if prefix != self._prefix:
             return _Copy(file)
         self._mirror.draws_on(area, log.thread)
-        text = archive_file(said, 0, log.head, None)[1]
-        self._mirror.area.write(path := content_path("session_history", stem, text, ".json"), text)
-        first = next((node.id for node in log.nodes.values() if node.index == 0), None)
-        opener = (area.area, first, log.steps[0].agent) if first and not first.startswith(PLACE_AS_ID) else None
-        return _Copy(file, path, log.steps[-1].time, opener)
-
-    def _drop(self, stem: str) -> None:
-        if (copy := self._mirror.copies.pop(stem, None)) and copy.path:
-            self._mirror.area.delete(copy.path)
+        if not area.exists(file.path):  # erased before there was a lease to end
+            return None
+        parts: list[str] = []
+        for start, messages in _in_parts(log):
+            text = archive_file(messages, start, "", parts[-1] if parts else None)[1]
+            parts.append(path := content_path("session_history", stem, text, ".json"))
+            if not self._mirror.area.exists(path):
+                self._mirror.area.write(path, text)
+        return _Copy(file, outline_of(log), tuple(parts))
 
     def _bring(self, archives: set[str]) -> None:
         mirror = self._mirror
@@ -181,3 +220,18 @@ class OtherThreads:
             mirror.area.delete(path)
         mirror.area.write_many(new)
         mirror.archives = archives
+
+
+def _in_parts(log: SessionLog) -> Iterator[tuple[int, list[BaseMessage]]]:
+    """What was said on the last branch, and the index that each part starts at. A huge message counts as several."""
+    part: list[BaseMessage] = []
+    start = chars = 0
+    for node in log.path(log.head):
+        said = node.said or ""
+        for text in (said[at : at + _PART_CHARS] for at in range(0, len(said), _PART_CHARS)):
+            if (chars := chars + len(text)) > _PART_CHARS:
+                yield start, part
+                start, part, chars = start + len(part), [], len(text)
+            part.append((HumanMessage if node.role == "user" else AIMessage)(text))
+    if part:
+        yield start, part

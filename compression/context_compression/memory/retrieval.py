@@ -5,20 +5,25 @@ from __future__ import annotations
 import logging
 import math
 import re
-from functools import partial
+import threading
+from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 from context_compression.core.draft import Draft
 from context_compression.core.messages import text_of
 from context_compression.core.text import inert
 from context_compression.core.tokens import TokenCounter
 from context_compression.engine.conversation import Conversation
+from context_compression.engine.recall_deadline import Deadline
 from context_compression.engine.user_threads import OtherThreads, is_from_another_thread
 from context_compression.errors import ArchiveError
 from workspace_fs import WorkspaceError
-from workspace_fs.search.query import Hit
+from workspace_fs.search.engine import search
+from workspace_fs.search.query import Hit, Query
 
 _OPENING = "<recalled>\nEarlier messages {} that may bear on what follows. A record, not a request."
 _CLOSING = "</recalled>"
+_PARTIAL = "[Partial: time ran out before all were searched.]"
 # Tool text is left to `recall_search`: what is recalled here goes inside a user's message.
 _SPEAKERS = ("user", "assistant")
 _QUERY_TOKENS = 300
@@ -30,6 +35,8 @@ _TERM = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 _Place = tuple[float, str, int, int, int]
 
+_searching: WeakKeyDictionary[Conversation, threading.Lock] = WeakKeyDictionary()
+
 logger = logging.getLogger("context_compression")
 
 
@@ -37,23 +44,40 @@ def recall_turns(
     conversation: Conversation, draft: Draft, asked: list[int], tokens: int, others: OtherThreads | None
 ) -> str:
     """What bears on the newest of the messages `asked` that matches anything. A joint query would blur it."""
-    queries = (draft.counter.head(text_of(draft.history[index]), _QUERY_TOKENS) for index in asked[::-1][:_QUERIES])
-    return next(filter(None, (_recall(conversation, draft, query, tokens, others) for query in queries)), "")
-
-
-def _recall(conversation: Conversation, draft: Draft, query: str, tokens: int, others: OtherThreads | None) -> str:
-    """The best matches in at most `tokens`, in the order they were said; "" if there are none."""
-    counter = draft.counter
+    counter, deadline = draft.counter, Deadline()
     opening = _OPENING.format("with this user" if others else "of this conversation")
     room = tokens - counter(f"{opening}\n{_CLOSING}\n\n")
-    if room <= 0 or not query.strip() or not (draft.summary or others):
+    if room <= 0 or not (draft.summary or others):
         return ""
+    queries = [counter.head(text_of(draft.history[index]), _QUERY_TOKENS) for index in asked[::-1][:_QUERIES]]
+    archive, limit = draft.summary.archive if draft.summary else None, min(room // _TOKENS_PER_HIT + 1, _MOST_HITS)
+    found: dict[str, list[Hit]] = {}
+
+    def find() -> None:
+        with deadline.holding(_searching.setdefault(conversation, threading.Lock())):
+            archives = conversation.archives(archive) if archive else []
+            for query in filter(str.strip, queries):
+                for hits in _search(conversation, archives, others, Query(query, limit=limit), deadline):
+                    found[query] = hits
+                if found[query]:
+                    return
+
     try:
-        archives = conversation.archives(draft.summary.archive) if draft.summary else []
-        hits = _search(conversation, archives, others, query, min(room // _TOKENS_PER_HIT + 1, _MOST_HITS))
+        deadline.wait_for(find)
     except (ArchiveError, WorkspaceError) as error:
         logger.warning("Nothing is recalled for this turn: %s", error)
         return ""
+    note = []
+    if deadline.is_missed:
+        logger.warning("Recall for this turn ran out of time, so it is partial.")
+        note = counter.within([_PARTIAL], room - 1)
+    room -= sum(counter(line) + 1 for line in note)
+    lines = [line for query, hits in found.copy().items() for line in _lines(query, hits, room, counter)]
+    return "\n".join([opening, *lines, *note, _CLOSING]) if lines or note else ""
+
+
+def _lines(query: str, hits: list[Hit], room: int, counter: TokenCounter) -> list[str]:
+    """The best matches in at most `room` tokens, in the order they were said."""
     lines: dict[_Place, str] = {}
     for hit in hits:
         if hit.message is None:
@@ -67,25 +91,27 @@ def _recall(conversation: Conversation, draft: Draft, query: str, tokens: int, o
         if (size := counter(line := label + text) + 1) <= room:
             room -= size
             lines[_place(hit)] = line
-    return "\n".join([opening, *(lines[place] for place in sorted(lines)), _CLOSING]) if lines else ""
+    return [lines[place] for place in sorted(lines)]
 
 
 def _search(
-    conversation: Conversation, archives: list[str], others: OtherThreads | None, query: str, limit: int
-) -> list[Hit]:
-    """The speakers' best matches in `archives` and in the user's other threads."""
-    if others:
-        search = partial(others.search, query, archives=archives, limit=limit)
-    else:
-        search = partial(conversation.workspace.search, query, within=archives, limit=limit)
-    hits = search()
-    spoken = [hit for hit in hits if hit.role in _SPEAKERS]
-    if len(spoken) < len(hits) == limit:
+    conversation: Conversation, archives: list[str], others: OtherThreads | None, query: Query, deadline: Deadline
+) -> Iterator[list[Hit]]:
+    """The speakers' best matches in `archives` and in the user's other threads. Each list improves on the last."""
+
+    def lists(role: str | None = None) -> Iterator[list[Hit]]:
+        if others:
+            yield from others.search(query._replace(role=role), deadline, archives=archives)
+        else:
+            yield search(conversation.workspace, query._replace(role=role, within=archives))
+
+    for hits in lists():
+        yield (spoken := [hit for hit in hits if hit.role in _SPEAKERS])
+    if len(spoken) < len(hits) == query.limit:
         # Other text took some of the places. Scores of two searches compare only roughly, so these come last.
-        more = sorted((hit for role in _SPEAKERS for hit in search(role=role)), key=lambda hit: -hit.score)
+        more = sorted((hit for role in _SPEAKERS for hit in [*lists(role)][-1]), key=lambda hit: -hit.score)
         found = set(map(_place, spoken))
-        spoken += [hit for hit in more if _place(hit) not in found]
-    return spoken
+        yield spoken + [hit for hit in more if _place(hit) not in found]
 
 
 def _place(hit: Hit) -> _Place:

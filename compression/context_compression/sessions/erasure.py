@@ -85,17 +85,11 @@ class Erasure:
         return self._find()[0]
 
     def carry_out(self) -> Erased:
-        # First, so that notes and replies in flight cannot write behind the deletion.
-        for lease in leases_on(self._workspace):
-            if self._matches(lease.thread):
-                lease.end()
-        with _lock:
-            caches = list(_caches)
-        for cache in caches:
-            cache.drop_erased()
+        self._let_go()  # first, so that notes and replies in flight cannot write behind the deletion
         erased, areas = self._find()
         for area in areas:
             erase_area(area)
+        self._let_go()  # of what a search has copied meanwhile
         return erased
 
     def warnings(self, erased: Erased) -> list[str]:
@@ -110,6 +104,15 @@ class Erasure:
                 "erase those threads by id"
             )
         return found
+
+    def _let_go(self) -> None:
+        for lease in leases_on(self._workspace):
+            if self._matches(lease.thread):
+                lease.end()
+        with _lock:
+            caches = list(_caches)
+        for cache in caches:
+            cache.drop_erased()
 
     def _matches(self, thread: str | None) -> bool:
         if thread is None:

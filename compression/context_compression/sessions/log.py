@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -228,6 +230,12 @@ def listed_sessions(workspace: Workspace, thread: str | None = None) -> list[Lis
         if file.path.endswith(".jsonl")
     ]
     return sorted(found, key=lambda listed: (-listed.modified, listed.id))
+
+
+def readable_logs(area: Workspace) -> Iterator[SessionLog]:
+    for file in area.list(EVENTS):
+        with suppress(ArchiveError):
+            yield SessionLog(area, session_of_log(file.path))
 
 
 def find_session(workspace: Workspace, name: str) -> SessionLog:

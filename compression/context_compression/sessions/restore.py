@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
@@ -13,9 +12,8 @@ from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messag
 from context_compression.core.messages import fingerprint, mark_of, with_mark
 from context_compression.errors import ArchiveError
 from context_compression.sessions.archive import read_archive
-from context_compression.sessions.events import EVENTS, session_of_log
 from context_compression.sessions.formats import NewerFormatError, read_stored
-from context_compression.sessions.log import SessionLog
+from context_compression.sessions.log import readable_logs
 from context_compression.sessions.offloads import offloaded_to, with_text_restored
 from context_compression.sessions.opening import Opening, archive_behind, read_opening, summary_record_path
 from context_compression.sessions.references import holder_of
@@ -97,15 +95,13 @@ def archived_messages(
 
 def _archive_before(area: Workspace, lost: str) -> str | None:
     """The link back went with a lost archive, but a log knows which others lie on its branch."""
-    for file in area.list(EVENTS):
-        with suppress(ArchiveError):
-            log = SessionLog(area, session_of_log(file.path))
-            summaries = (log.summary_in(edit.get("cut")) for edit in log.edits if edit.get("archive"))
-            ends = {summary["archive"]: summary["chain"] for summary in summaries if summary}
-            if lost in ends:
-                archives = {chain: path for path, chain in ends.items()}
-                earlier = reversed(log.path(ends[lost])[:-1])
-                return next((archives[node.chain] for node in earlier if node.chain in archives), None)
+    for log in readable_logs(area):
+        summaries = (log.summary_in(edit.get("cut")) for edit in log.edits if edit.get("archive"))
+        ends = {summary["archive"]: summary["chain"] for summary in summaries if summary}
+        if lost in ends:
+            archives = {chain: path for path, chain in ends.items()}
+            earlier = reversed(log.path(ends[lost])[:-1])
+            return next((archives[node.chain] for node in earlier if node.chain in archives), None)
     return None
 
 
