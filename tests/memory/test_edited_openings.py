@@ -6,7 +6,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from tests.sdk import conftest as sdk
-from tests.search.test_branches import chat, holding, noting
+from tests.search.test_branches import chat, noting
 from tests.support import Rig, calling
 
 server, start = sdk.server, sdk.start
@@ -135,6 +135,4 @@ def test_within_the_thread_a_replaced_conversation_comes_with_a_warning():
     entries = rig.ask("recall_search", "t", messages, query="zebrafish").split("\n\n")
     assert (old := [entry for entry in entries if "zebrafish" in entry])
     assert all("may have been edited" in entry for entry in old)
-    for path in holding(rig, "zebrafish"):
-        assert "may have been edited" in rig.ask("recall_read", "t", messages, path=path)
     assert "may have been edited" not in rig.ask("recall_search", "t", messages, query="lionfish")

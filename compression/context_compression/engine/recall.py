@@ -45,7 +45,7 @@ _WORDS_SCANNED = 4
 _OUT_OF_TIME = "[Partial answer: time ran out before all stored text was searched. Ask again, or give a stored path.]"
 _NOT_INDEXED = "[Partial answer: some stored text is not indexed. Only exact words with no filter find anything in it.]"
 _ABANDONED = "[This is from a version of the conversation that was since edited or undone. Do not rely on it.]\n"
-_REPLACED = "[This is from before the conversation began anew. It may have been edited or undone.]\n"
+_REPLACED = "\n[That is from before the conversation began anew. It may have been edited or undone.]"
 
 
 class Recall:
@@ -82,7 +82,7 @@ class Recall:
         with self._as_tool_errors():
             blocks = stored_media(self._area, path, text, message)
             listing = media_listing(self._area, path) if with_media and not blocks else ""
-            warning = self._warning_on(path)
+            warning = _ABANDONED if may_be_abandoned(path) and path in self._abandoned() else ""
         if not blocks:
             return warning + self._page(text, asked.offset, asked.limit, asked.start_char) + listing
         if not with_media:
@@ -142,11 +142,8 @@ class Recall:
     def _find(self, query: Query) -> None:
         confined = self._confined(query)._replace(without=self._abandoned())
         for key, path, entry in self._entries(confined, in_one_file=confined.path != query.path):
-            self._found.setdefault(key, self._doubt_on(path or "") + entry)
+            self._found.setdefault(key, entry + self._doubt_on(path or ""))
         self._find_elsewhere(confined)
-
-    def _warning_on(self, path: str) -> str:
-        return _ABANDONED if may_be_abandoned(path) and path in self._abandoned() else self._doubt_on(path)
 
     def _doubt_on(self, path: str) -> str:
         """An edit that starts a new session cannot be told from a new task on the same thread, so it is not hidden."""
