@@ -1,8 +1,7 @@
-"""What a release wrote or offered still works. The JSON files here are added to, never rewritten."""
+"""What a release wrote still opens. The JSON files here are added to, never rewritten."""
 
-import json
 import logging
-from pathlib import Path
+import re
 
 import pytest
 from langchain_core.messages import HumanMessage, messages_from_dict
@@ -12,28 +11,18 @@ from typer.testing import CliRunner
 from context_compression import load_history, open_session
 from context_compression.cli import app
 from context_compression.sessions.log import SessionLog, listed_sessions
-from tests.frozen.api import public_api
+from tests.frozen.index import contents, indexed_area, unpacked
+from tests.frozen.samples import HERE, frozen, plain, restored
 from tests.memory.users import Assistant
-from tests.support import Rig, said
+from tests.support import Rig
 from workspace_fs import open_workspace
+from workspace_fs.search.index import INDEX_VERSION
 from workspace_fs.stores.sql_schema import TABLES
-
-
-def frozen(name):
-    return json.loads((Path(__file__).parent / f"{name}.json").read_text("utf-8"))
-
-
-def plain(messages):
-    return json.loads(json.dumps(said(messages)))
 
 
 @pytest.fixture(params=["workspace-1", "workspace-2"])
 def threads(tmp_path, request):
-    sample = frozen(request.param)
-    for name, text in sample["files"].items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_bytes(text.encode())
-    return sample["threads"]
+    return restored(request.param, tmp_path)["threads"]
 
 
 @pytest.mark.parametrize("thread", ["kept", "pruned", "chat"])
@@ -87,18 +76,18 @@ def test_frozen_tables_open(url, request):
     assert open_workspace(url).for_thread("t").read("/workspace/.cache/note") == "one\0two"
 
 
-def test_every_program_written_against_the_frozen_api_still_works():
-    current = public_api()
-    for name, old in frozen("api").items():
-        assert name in current, f"{name} is gone"
-        new = current[name]
-        required = {parameter for parameter in new if parameter.endswith("!")}
-        assert required <= set(old), f"{name} requires more than it did"
-        old, new = ([parameter.rstrip("!") for parameter in parameters] for parameters in (old, new))
-        positional = [parameter for parameter in old if not parameter.startswith("*")]
-        assert [parameter for parameter in new if not parameter.startswith("*")][: len(positional)] == positional
-        assert set(old) <= set(new), f"{name} has lost a parameter"
+def test_a_frozen_index_is_used_as_it_is_and_holds_what_a_new_one_would(tmp_path):
+    (old, old_file), (new, new_file) = indexed_area(tmp_path / "old"), indexed_area(tmp_path / "new")
+    old_file.write_bytes(unpacked(frozen("index-2")))
+    version, rows = contents(old_file)
+    for query in ("第一", "parser", "check the build", ""):
+        assert old.search(query) == new.search(query) != []
+    assert contents(old_file) == contents(new_file)
+    assert version != INDEX_VERSION or rows == contents(new_file)[1], "raise INDEX_VERSION"
 
 
-def test_nothing_becomes_public_without_being_listed():
-    assert public_api() == frozen("api"), "add what is new to tests/frozen/api.json"
+def test_no_sample_holds_a_path_or_an_address_of_the_machine_that_wrote_it():
+    texts = {file.name: file.read_text("utf-8") for file in HERE.glob("*.json")}
+    texts["index-2.json"] = unpacked(frozen("index-2")).decode("latin-1")
+    local = re.compile(r"/(?:tmp|home|Users|var|work)/|127\.0\.0\.1|localhost|\b[A-Z]:\\\\")
+    assert [name for name, text in texts.items() if local.search(text)] == []

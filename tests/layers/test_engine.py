@@ -7,7 +7,8 @@ from langchain_core.messages import HumanMessage, convert_to_openai_messages, me
 from langchain_core.messages.utils import count_tokens_approximately
 
 from context_compression import CompressionConfig, StructuredSummaryMiddleware, compression_middleware
-from tests.frozen.test_frozen import plain, threads  # noqa: F401
+from tests.frozen.samples import plain
+from tests.frozen.test_frozen import threads  # noqa: F401
 from tests.memory.chats import Chat
 from tests.support import Provider, Rig, calling, count, prose, summarizer, work
 
