@@ -25,15 +25,9 @@ _VOID_THINKING = re.compile(r"Invalid `signature` in `thinking` block|block is b
 def apply_edit(message: BaseMessage, edit: Edit) -> BaseMessage:
     content = content_of(message)
     changes: dict[str, Any] = {}
-    if edit.moved_media:
-        content = [block for at, block in enumerate(content) if at not in edit.moved_media]
-    if edit.without_thinking:
-        content = [block for block in content if not _is_bound_thinking(block, message)]
-    elif edit.without_later_thinking:
-        opening = list(takewhile(lambda block: _is_bound_thinking(block, message), content))
-        content = [*opening, *(block for block in content if not _is_bound_thinking(block, message))]
-    if edit.without_media and isinstance(content, list):
-        content = _without(content, lambda block: is_media(block, message))
+    # A reply that comes back as plain text has the same hash, and so the same edit, but no blocks to lose.
+    if isinstance(content, list):
+        content = _remaining_blocks(content, message, edit)
     if edit.text is not None:
         content = replace_text(content, edit.text)
     if edit.moved_media and not edit.without_media:
@@ -48,6 +42,14 @@ def apply_edit(message: BaseMessage, edit: Edit) -> BaseMessage:
             by_id = {calls[position].id: args for position, args in edit.args.items()}
             content = [_new_call_block(block, by_id) for block in content]
     return message.model_copy(update={"content": content, **changes})
+
+
+def _remaining_blocks(content: list[Any], message: BaseMessage, edit: Edit) -> list[Any]:
+    content = [block for at, block in enumerate(content) if at not in edit.moved_media]
+    if edit.without_thinking or edit.without_later_thinking:
+        opening = () if edit.without_thinking else takewhile(lambda block: _is_bound_thinking(block, message), content)
+        content = [*opening, *(block for block in content if not _is_bound_thinking(block, message))]
+    return _without(content, lambda block: is_media(block, message)) if edit.without_media else content
 
 
 def replace_text(content: str | list[Any], text: str) -> str | list[Any]:

@@ -18,11 +18,10 @@ from context_compression.core.messages import (
     count_block,
     digest,
     is_error,
-    other_blocks,
     role_of,
     text_of,
 )
-from context_compression.core.speakers import Spoken, source_of
+from context_compression.core.speakers import Spoken, attachments_of, source_of
 from context_compression.core.text import one_line, strings_in, without_tags
 from context_compression.core.tokens import TokenCounter
 
@@ -142,7 +141,7 @@ def open_attachments(draft: Draft, spoken: Sequence[Spoken], said: Sequence[User
     latest = draft.summary.attachments if draft.summary else Attachments()
     leaving = [item for item in spoken if item.at < boundary]
     for item, quoted in zip(leaving, said[len(said) - len(leaving) :], strict=True):
-        if item.role == "user" and not item.about and (blocks := other_blocks(draft.shown(item.at))):
+        if item.role == "user" and not item.about and (blocks := attachments_of(draft.shown(item.at))):
             latest = Attachments(number=quoted.number, blocks=tuple(blocks))
     later = [item for item in said if item.number > latest.number] + [item for item in spoken if item.at >= boundary]
     is_open = sum(item.role == "user" and not item.about for item in later) < _REQUEST_MESSAGES

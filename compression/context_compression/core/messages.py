@@ -103,12 +103,21 @@ def count_message(message: BaseMessage, counter: TokenCounter) -> int:
     return tokens + (counter(reasoning) if isinstance(reasoning, str) else 0)
 
 
+def is_json_block(block: dict[str, Any]) -> bool:
+    """Its keys are a tool's own, so none of them means what it does in a block. Bedrock's has no type."""
+    return "json" in block and block.get("type", "json") == "json"
+
+
 def count_block(block: Any, counter: TokenCounter) -> int:
     """Media by its size or pages, never by its encoded payload; anything else by the text inside it."""
     if isinstance(block, list):
         return sum(count_block(item, counter) for item in block)
     if not isinstance(block, dict):
         return counter(str(block))
+    if is_json_block(block):
+        return counter(as_json(block["json"]))
+    if block.get("type") == "image_generation_call":
+        block = {"type": "image", "base64": block.get("result")}
     source = block.get("source")
     if isinstance(source, dict) and source.get("type") == "text":
         return counter(str(source.get("data")))
@@ -126,8 +135,8 @@ def readable_strings(block: Any) -> Iterator[str]:
         yield str(block)
     elif block.get("type") == "text" and "data" in block:
         yield str(block["data"])
-    elif block.get("type") == "json":
-        yield as_json(block.get("json"))
+    elif is_json_block(block):
+        yield as_json(block["json"])
     else:
         values = [v for key, v in block.items() if key not in _OPAQUE_KEYS and not isinstance(v, bytes | None)]
         yield from (text for text in readable_strings(values) if not text.startswith("data:"))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from context_compression.core.messages import (
+    CALL_BLOCKS,
     as_json,
     calls_of,
     kind_of,
@@ -16,6 +17,7 @@ from context_compression.core.messages import (
     role_of,
     text_of,
 )
+from context_compression.core.provider_blocks import SERVER_WORK, THINKING_BLOCKS
 from context_compression.core.speakers import source_of
 from context_compression.core.text import inert, one_line, without_tags
 from context_compression.core.tokens import TokenCounter
@@ -157,9 +159,9 @@ def _turns(message: BaseMessage) -> Iterator[tuple[str, str]]:
         yield one_line(f"assistant, calling {call.name}", _SPEAKER_CHARS), as_json(call.args)
 
 
-def _block_text(block: object) -> str:
-    """Calls are shown apart, and the model's own reasoning is not what it learnt."""
-    kind = str(kind_of(block))
-    if kind.endswith(("_call", "thinking", "reasoning", "reasoning_content")) or kind == "tool_use":
+def _block_text(block: dict[str, Any]) -> str:
+    """Calls are shown apart, unless they hold their own result. The model's reasoning is not what it learnt."""
+    kind = str(kind_of(block) or next(iter(block), ""))
+    if kind in (*CALL_BLOCKS, *THINKING_BLOCKS) or (kind.endswith("_call") and kind not in SERVER_WORK):
         return ""
     return " ".join([f"[{kind}]", *readable_strings(block)])

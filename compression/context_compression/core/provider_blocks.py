@@ -11,7 +11,7 @@ from context_compression.core.messages import CALL_BLOCKS, kind_of
 THINKING_BLOCKS = ("thinking", "redacted_thinking", "reasoning_content", "reasoning")
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use", "server_tool_call")
 # OpenAI's hold call and result in one item, and Gemini's have no ids.
-_OTHER_SERVER_WORK = ("web_search_call", "file_search_call", "code_interpreter_call", "mcp_call", "executable_code")
+SERVER_WORK = ("web_search_call", "file_search_call", "code_interpreter_call", "mcp_call", "executable_code")
 # Text that is encrypted and then spelt in base64 takes over 5 characters a token, so this errs high.
 _SEALED_CHARS = 4
 
@@ -93,7 +93,7 @@ def request_tokens(reply: AIMessage) -> int:
     blocks = reply_blocks(reply)
     if blocks and (compacts(reply) or script_calls(reply)):
         return 0
-    kinds = (*_SERVER_CALLS, *_OTHER_SERVER_WORK)
+    kinds = (*_SERVER_CALLS, *SERVER_WORK)
     is_sum = any(block.get("type") in kinds or is_server_result(block) for block in blocks)
     if not (is_sum or reply.additional_kwargs.get("tool_outputs")):
         return reply.usage_metadata["input_tokens"] if reply.usage_metadata else 0

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
 from context_compression.core.history import History
-from context_compression.core.messages import Call, is_error, role_of, text_of
+from context_compression.core.messages import Call, is_error, other_blocks, role_of, text_of
 from context_compression.core.text import one_line, strings_in
 
 # Whole names only: a tool such as `validate_user_input` must not get to speak for the user.
@@ -44,11 +44,21 @@ def asks_the_user(tool: str, user_tools: Collection[str]) -> bool:
     return tool in user_tools or bool(_ASKS_THE_USER.fullmatch(tool))
 
 
+def attachments_of(message: BaseMessage) -> list[Any]:
+    return [block for block in other_blocks(message) if not _is_bare_text(block)]
+
+
+def _is_bare_text(block: dict[str, Any]) -> bool:
+    """Bedrock's own form. `text_of` cannot take it in, since stored hashes are made from that."""
+    return block.keys() == {"text"} and isinstance(block["text"], str)
+
+
 def spoken_in(history: History, start: int, end: int, user_tools: Collection[str]) -> Iterator[Spoken]:
     for span in history.rounds(start, end):
         message = history[span.start]
         if (role := _ROLES.get(role_of(message))) and source_of(message) is None:
-            yield Spoken(span.start, role, text_of(message))
+            bare = [block["text"] for block in other_blocks(message) if _is_bare_text(block)]
+            yield Spoken(span.start, role, "\n".join(filter(None, [text_of(message), *bare])))
         for call, index in history.pair(span):
             if index is not None and (answer := _answer(call, history[index], index, user_tools)):
                 yield answer

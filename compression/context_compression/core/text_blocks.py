@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from context_compression.core.media import measure
+from context_compression.core.messages import is_json_block
 
 _KINDS = ("document", "search_result", "text-plain", "file")
 # In the order in which they are read. A store may not keep the order of a dict's keys.
@@ -17,7 +18,7 @@ def take_apart(block: Any) -> tuple[str, dict[str, Any]] | None:
     """The block's text, and a layout from which `put_together` makes the block again. None for any other block."""
     if not isinstance(block, dict):
         return None
-    if block.get("type", "json") == "json" and "json" in block:
+    if is_json_block(block):
         try:
             text = json.dumps(block["json"], ensure_ascii=False, indent=1)
         except (TypeError, ValueError):

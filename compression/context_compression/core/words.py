@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from langchain_core.messages import BaseMessage
 
 from context_compression.core.cut import UserMessage
-from context_compression.core.messages import as_json, digest, other_blocks
+from context_compression.core.messages import as_json, digest
 from context_compression.core.pointers import head_and_tail
-from context_compression.core.speakers import Spoken
+from context_compression.core.speakers import Spoken, attachments_of
 from context_compression.core.text import OUR_TAG, inert, one_line
 from context_compression.core.tokens import TokenCounter
 
@@ -40,7 +40,7 @@ def quote_message(
     message: BaseMessage, spoken: Spoken, number: int, archive: str, counter: TokenCounter
 ) -> UserMessage:
     text = spoken.text
-    if media := other_blocks(message):
+    if media := attachments_of(message):
         text += f"\n[{len(media)} attachment(s), kept in the archive]"
     sentences = (match[0].strip() for match in _SENTENCE.finditer(text, 0, _SCANNED_CHARS))
     rules = dict.fromkeys(s for s in sentences if len(s) <= _RULE_CHARS and _RULE.search(s))
