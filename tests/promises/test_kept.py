@@ -4,7 +4,14 @@ import re
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware, TodoListMiddleware, wrap_model_call
-from langchain_core.messages import AIMessage, ChatMessage, HumanMessage, SystemMessage, add_notification_metadata
+from langchain_core.messages import (
+    AIMessage,
+    ChatMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    add_notification_metadata,
+)
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -81,8 +88,8 @@ def test_instructions_past_their_budget_are_named_and_stale_ones_go():
 CODE = [f"def step_{n}(crate): return weigh(crate, depot={n})" for n in range(40)]
 
 
-def working_set(*rounds):
-    rig = Rig(window=32_000)
+def working_set(*rounds, **options):
+    rig = Rig(window=32_000, **options)
     later = [m for n in range(8) for m in exchange("fetch", prose(3_600, n), tokens=1)]
     rig.run([HumanMessage(TASK), *(m for pair in rounds for m in pair), *later])
     return re.findall(r'<kept file="(.*?)">\n(.*?)\n</kept>', text(rig.last[0]), re.DOTALL)
@@ -121,6 +128,24 @@ def test_an_edit_that_never_ran_is_not_shown_as_made(result):
     assert "TIMEOUT" not in str(
         working_set(exchange("Read", "\n".join(CODE), path="a.py"), (made, answer.model_copy(update=result)))
     )
+
+
+PATCH = "*** Begin Patch\n*** Add File: b.py\n+x = 1\n*** Update File: a.py\n-def step_0\n+def first\n*** End Patch"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [exchange("apply_patch", "ok", patch=PATCH), exchange("rename_symbol", "ok", path="a.py", to="first")],
+    ids=["a patch's second file", "one of write_tools"],
+)
+def test_a_file_is_not_shown_as_it_was_before_a_change_that_cannot_be_followed(change):
+    written = exchange("Write", "ok", file_path="a.py", content="\n".join(CODE))
+    assert working_set(written, change, write_tools=["rename_symbol"]) == []
+
+
+def test_a_patch_in_a_call_that_did_not_parse_does_not_end_the_run():
+    broken = AIMessage("", invalid_tool_calls=[{"name": "apply_patch", "args": f'{{"patch": "{PATCH}', "id": "bad"}])
+    assert working_set((broken, ToolMessage("That was not JSON.", tool_call_id="bad"))) == []
 
 
 def test_a_files_text_is_exact_or_absent():

@@ -9,10 +9,9 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from context_compression.core.calls import file_use
+from context_compression.core.calls import FileUse, file_use
 from context_compression.core.cut import Excerpt
 from context_compression.core.draft import Draft
-from context_compression.core.history import History
 from context_compression.core.messages import Call, as_json, calls_of, is_error, role_of, text_of
 from context_compression.core.pointers import looks_like_pointer
 from context_compression.core.speakers import source_of
@@ -37,25 +36,26 @@ def find_working_set(draft: Draft, boundary: int) -> list[Excerpt]:
     """What the rounds before `boundary` showed of the files that were written lately, most recently used first."""
     history = draft.history
     earlier = draft.summary.working_set if draft.summary else ()
-    written = _written_lately(history, earlier)
+    written = _written_lately(draft, earlier)
     active = set(written)
     known = [item for item in reversed(earlier) if _name(item.path) in active]
     for _, _, call, result in history.answered(draft.first, boundary) if active else ():
         if not _has_failed(history[result]):
-            known = _after(call, history[result], known, active)
+            known = _after(call, file_use(call, draft.config.write_tools), history[result], known, active)
     # An edit must match its text exactly, so one that would have to be escaped is left out.
     exact = (item for item in reversed(known) if without_tags(item.text) == item.text)
     return [item.model_copy(update={"written_at": written[_name(item.path)]}) for item in exact]
 
 
-def _written_lately(history: History, earlier: Sequence[Excerpt]) -> dict[str, int]:
+def _written_lately(draft: Draft, earlier: Sequence[Excerpt]) -> dict[str, int]:
     """By file name, the last of the recent replies that wrote it."""
+    history, write_tools = draft.history, draft.config.write_tools
     places = (at for at in reversed(range(history.start, history.end)) if role_of(history[at]) == "assistant")
     replies = list(islice(places, _RECENT_REPLIES))
     # Pruned replies cannot be counted, so each is taken to have had one result.
     since = history.start - 2 * (_RECENT_REPLIES - len(replies))
     written = {_name(item.path): item.written_at for item in earlier if since <= item.written_at < history.start}
-    uses = ((at, file_use(call)) for at in reversed(replies) for call in calls_of(history[at]))
+    uses = ((at, file_use(call, write_tools)) for at in reversed(replies) for call in calls_of(history[at]))
     return written | {_name(use.path): at for at, use in uses if use.path and use.writes}
 
 
@@ -68,8 +68,9 @@ def _name(path: str) -> str:
     return re.split(r"[/\\]", path)[-1]
 
 
-def _after(call: Call, result: BaseMessage, known: list[Excerpt], active: set[str]) -> list[Excerpt]:
-    use, text = file_use(call), text_of(result)
+def _after(call: Call, use: FileUse, result: BaseMessage, known: list[Excerpt], active: set[str]) -> list[Excerpt]:
+    text, also_patched = text_of(result), {path for _, path in use.others}
+    known = [item for item in known if item.path not in also_patched]
     if use.path is None or _name(use.path) not in active or use.action is None:
         return known
     if source_of(result):  # a person answered for the tool, or changed the call
@@ -82,8 +83,9 @@ def _after(call: Call, result: BaseMessage, known: list[Excerpt], active: set[st
         return known
     # What a patch, an insertion or a shell command made of the file is not known, so ours is stale.
     others = [item for item in known if item.path != use.path]
-    is_whole = use.action == "created" and not use.in_shell and call.args.get("content", call.args.get("file_text"))
-    return _with_text(others, use.path, is_whole) if isinstance(is_whole, str) else others
+    is_whole = use.action == "created" and not use.in_shell and isinstance(call.args, dict)
+    content = call.args.get("content", call.args.get("file_text")) if is_whole else None
+    return _with_text(others, use.path, content) if isinstance(content, str) else others
 
 
 def _without_line_numbers(text: str, path: str) -> str:
