@@ -10,7 +10,7 @@ from typing import Any
 SURROGATES = "\ud800-\udfff"
 _SURROGATE = re.compile(f"[{SURROGATES}]")
 OUR_TAG = re.compile(
-    r"<(?=\s*/?\s*(?:user|system|kept|work_so_far|names|latest_results|recalled|turn|conversation|user_\w+|\w+_notes)\b)",
+    r"<(?=\s*(?:/\s*)?(?:user|system|kept|work_so_far|names|latest_results|recalled|turn|conversation|user_\w+|\w+_notes)\b)",
     re.IGNORECASE,
 )
 
