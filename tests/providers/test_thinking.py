@@ -18,7 +18,7 @@ from tests.memory.users import as_user, extract
 from tests.providers.server import texts
 from tests.providers.server_side import ServerSideClaude, doing
 from tests.providers.test_payloads import STREAMED, V1, converse, label
-from tests.support import Provider, calling, fetch, prose
+from tests.support import Provider, Rewriting, calling, fetch, prose, summarizer
 
 
 def thinking(steps, tokens=900):
@@ -88,6 +88,19 @@ def test_extended_thinking_outlasts_the_window_with_no_summary_layer(connect, in
     assert (server.refused, server.invalid) == ([], [])
     assert "Carry on with the task" in json.dumps(server.accepted[-1])
     assert_rebuilt(server, rig)
+
+
+@pytest.mark.parametrize("reminder", [HumanMessage("Be brief."), None], ids=["reminder", "none"])
+def test_a_turn_that_is_summarised_whole_is_paid_for_once_and_shows_its_latest_result(connect, reminder):
+    remind = Rewriting(lambda messages: [*messages, *filter(None, [reminder])])
+    script = [doing(calling("fetch", tokens=900, seed=step), thought=20) for step in range(8)]
+    server, rig = connect("claude-extended", script, outer=[remind])
+    server.api = ServerSideClaude()
+    rig.options["summary_model"] = summarizer()
+    rig.restart()
+    rig.run()
+    assert rig.fired == ["summary"]
+    assert "latest_results" in json.dumps(server.accepted)
 
 
 def changing(what):

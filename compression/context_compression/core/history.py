@@ -243,6 +243,10 @@ class History:
             return index == self.start or role_of(self[index - 1]) == "assistant"
         return isinstance(self[index].content, str) or not continues_server_call(self[index])
 
+    def last_boundary(self) -> int:
+        """Where a summary of everything ends. One that covered a reminder would not hold for the next request."""
+        return self.own_end if self.added_behind and self.may_follow_summary(self.own_end) else self.end
+
     def newest_round(self) -> range:
         """The last round that is the conversation's own."""
         end = self.own_end

@@ -85,7 +85,7 @@ def _shed_media(at: Situation, draft: Draft, written: Mapping[int, WrittenNotes]
     if at.layers.summary and not at.layers.drops_turns_silently and not limits.allow(shed.draft_load(draft)):
         draft.config = at.layers.summary
         # An open turn that must begin with its thinking goes whole, but its notes need a request that is accepted.
-        for boundary in (shed.media_boundary(draft, limits), 0 if opener is None else draft.history.end):
+        for boundary in (shed.media_boundary(draft, limits), 0 if opener is None else draft.history.last_boundary()):
             if boundary > draft.first and (needed := summarize_or_ask(at, draft, boundary, written)):
                 return needed
     if draft.summary and draft.summary.attachments.blocks and not limits.allow(shed.draft_load(draft)):

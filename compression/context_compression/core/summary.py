@@ -111,7 +111,8 @@ def choose_boundary(draft: Draft, budget: Budget, room: SummaryRoom) -> tuple[in
     known = draft.counter(draft.summary.text.partition("<latest_results>")[0]) if draft.summary else 0
     recent = budget.share(config.keep_recent)
     spare = budget.share(config.summarize_to) - max(summary_tokens(draft.recent_from(recent)), known + room.note)
-    boundary = history.end if draft.frozen_before else draft.recent_from(max(min(spare, recent), recent // 2))
+    staying = max(min(spare, recent), recent // 2)
+    boundary = history.last_boundary() if draft.frozen_before else draft.recent_from(staying)
     return boundary, max(summary_tokens(boundary), known) + sum(map(draft.size, range(boundary, history.end)))
 
 
@@ -190,7 +191,7 @@ def write_summary(draft: Draft, gathered: Summary, room: SummaryRoom) -> Summary
     if record := "\n\n".join(filter(None, [files_text, notes])):
         parts.append(f"<work_so_far>\n{_ABOUT_NOTES}\n{record}\n</work_so_far>")
     parts += render_working_set(working_set)
-    if gathered.covers == draft.history.end:
+    if gathered.covers >= draft.history.own_end:
         parts += _render_latest(draft, room.latest)
     if attachments.blocks:
         parts.append(f"The attachments of the user's message n={attachments.number} follow this text.")
@@ -218,9 +219,8 @@ def _fit_files(draft: Draft, summary: Summary, tokens: int) -> tuple[str, tuple[
 def _render_latest(draft: Draft, tokens: int) -> list[str]:
     """When no round is kept, the results that the model has not seen yet."""
     history, counter = draft.history, draft.counter
-    if history.end == history.start:
-        return []
-    pairs = history.pair(range(history.round_start(history.end - 1), history.end))
+    newest = history.newest_round()
+    pairs = history.pair(newest) if newest else []
     each = max(tokens // (len(pairs) or 1) - 10, 40)
     lines = []
     for call, index in pairs[: tokens // each]:
