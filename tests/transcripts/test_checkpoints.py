@@ -294,6 +294,23 @@ def test_refusals_name_the_cause(path, saver, kind, data, cause):
         read_transcripts(path)
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[: len(data) // 2],
+        lambda data: data.replace(b"NOT NULL", b"NOT \xffULL"),
+        lambda data: data.replace(b"parent_checkpoint_id", b"parent_checkpoint_xx"),
+    ],
+    ids=["cut-short", "schema", "column"],
+)
+def test_a_damaged_file_is_refused(path, damage):
+    with SqliteSaver.from_conn_string(str(path)) as saver:
+        holding(saver, MESSAGES)
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(TranscriptError, match=r"cannot be read|damaged"):
+        read_transcripts(path)
+
+
 def test_other_databases_are_refused(path, saver, tmp_path):
     saver.setup()
     with pytest.raises(TranscriptError, match="have no `messages`"):

@@ -49,6 +49,12 @@ def test_langchain_messages_keep_every_field(tmp_path, dump):
     assert load(tmp_path, dump(messages)).messages == messages
 
 
+def test_a_session_is_read_past_the_records_that_tell_its_format(tmp_path):
+    lines = [*LINES, *['{"event": 1}'] * 10_000, LINES[0]]
+    for data in ("\n".join(lines), '{"messages": [' + ",".join(lines) + "]}"):
+        assert len(read(tmp_path, data)[0].messages) == 5
+
+
 def test_a_session_on_each_line(tmp_path):
     line = json.dumps({"messages": RECORDS})
     assert [t.name for t in read(tmp_path, f"{line}\n{line}")] == ["no-suffix#1", "no-suffix#2"]
@@ -102,6 +108,8 @@ def test_every_repair_is_counted(tmp_path):
         # These two end in an error that parsing them whole would report instead.
         pytest.param('{"messages": [' + "{}," * 100_000, "not a transcript", id="no-key"),
         pytest.param('{"content": 1}\n' * 10_000 + "oops\n1", "first 10,000 records", id="no-message"),
+        pytest.param(json.dumps([[{"content": 1}] * 100] * 101), "first 10,000 records", id="no-message-nested"),
+        pytest.param(json.dumps({"messages": [{}] * 10_000 + RECORDS}), "no OpenAI", id="no-message-wrapped"),
         pytest.param("[" * 100_000, "nested deeper", id="very-deep"),
         pytest.param("[" * 65 + "]" * 65, "nested deeper", id="deep"),
         ('[{"role": "user", "content": 5}]', "record 1: content"),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from context_compression.sessions.transcripts.message_list import is_message
-from context_compression.sessions.transcripts.transcript import UNKNOWN, Record, Recording, Warnings
+from context_compression.sessions.transcripts.transcript import RECORDS_TRIED, UNKNOWN, Record, Recording, Warnings
 
 
 def chats(path: Path, document: Record, warnings: Warnings) -> list[Recording]:
@@ -23,7 +23,9 @@ def chats(path: Path, document: Record, warnings: Warnings) -> list[Recording]:
 
 
 def holds_messages(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(item, dict) and is_message(item) for item in value)
+    return isinstance(value, list) and any(
+        isinstance(item, dict) and is_message(item) for item in value[:RECORDS_TRIED]
+    )
 
 
 def _entries(document: Record) -> Iterator[tuple[str, str, Any]]:

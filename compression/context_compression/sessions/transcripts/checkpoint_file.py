@@ -57,7 +57,7 @@ def read_threads(path: Path, warnings: Warnings) -> list[Recording] | None:
             if not {"checkpoints", "writes"} <= tables:
                 raise TranscriptError("a SQLite database, but not one of LangGraph's checkpoints")
             return _Threads(path, database).recordings(warnings)
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite quotes a damaged schema in its error
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
             return None
         raise TranscriptError(f"the SQLite database cannot be read: {one_line(str(error), 200)}") from error
@@ -94,7 +94,7 @@ class _Threads:
             except _SealedError:
                 sealed += 1
                 continue
-            except ValueError as error:
+            except (ValueError, TypeError, KeyError) as error:  # SQLite does not check what a row holds
                 raise TranscriptError(one_line(f"thread {name}: a checkpoint is damaged: {error}", 300)) from error
             ids, records = {message.id for message, _ in history}, [m.model_dump() | {"ts": ts} for m, ts in history]
             if not records:

@@ -1,5 +1,7 @@
 """Finds the sessions among a file's JSON values, and the format of each."""
 
+from collections.abc import Iterable
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,15 @@ from context_compression.sessions.transcripts import (
     pi,
     swe_agent,
 )
-from context_compression.sessions.transcripts.transcript import UNKNOWN, Format, Record, Recording, Warnings
+from context_compression.sessions.transcripts.transcript import (
+    RECORDS_TRIED,
+    UNKNOWN,
+    Format,
+    Record,
+    Recording,
+    TranscriptError,
+    Warnings,
+)
 
 HARNESSES: tuple[Format, ...] = (
     own_archive,
@@ -40,18 +50,22 @@ def format_of(recording: Recording) -> Format:
     return next((known for known in HARNESSES if known.recognises(recording)), message_list)
 
 
-def find_sessions(path: Path, values: list[Any], warnings: Warnings) -> list[Recording]:
+def find_sessions(path: Path, values: Iterable[Any], warnings: Warnings) -> list[Recording]:
     """`values` are the records of one session, or each holds sessions of its own."""
-    if _is_session(whole := Recording(path, values)):
-        return [whole]
-    found = []
-    for value in values:
+    rest = iter(values)
+    first = list(islice(rest, RECORDS_TRIED))
+    if _is_session(Recording(path, first)):
+        return [Recording(path, [*first, *rest])]
+    found: list[Recording] = []
+    for value in chain(first, rest):
         if isinstance(value, list):
             inside = find_sessions(path, value, warnings) if value else []
         else:
             inside = _in_object(path, value, warnings) if isinstance(value, dict) else []
         warnings[UNKNOWN] += not inside and not (isinstance(value, list) and value)
         found += inside
+        if not found and warnings[UNKNOWN] >= RECORDS_TRIED:
+            raise TranscriptError(f"not a transcript: no message in its first {RECORDS_TRIED:,} records")
     return found
 
 
@@ -59,10 +73,10 @@ def _in_object(path: Path, document: Record, warnings: Warnings) -> list[Recordi
     state = document.get("values")  # a LangGraph thread
     holder = state if isinstance(state, dict) and "messages" in state else document
     for key in _RECORD_KEYS:
-        if isinstance(records := holder.get(key), list):
-            recording = Recording(path, records, holder, _session_id(document))
-            if _is_session(recording) and not _is_one_chat_of_many(recording):
-                return [recording]
+        if not isinstance(records := holder.get(key), list):
+            continue
+        if _is_session(Recording(path, records[:RECORDS_TRIED], holder)) and not _holds_many_chats(holder):
+            return [Recording(path, records, holder, _session_id(document))]
     return chat_history.chats(path, document, warnings)
 
 
@@ -70,9 +84,9 @@ def _is_session(recording: Recording) -> bool:
     return message_list.recognises(recording) or any(known.recognises(recording) for known in HARNESSES)
 
 
-def _is_one_chat_of_many(recording: Recording) -> bool:
+def _holds_many_chats(document: Record) -> bool:
     """A chat's id may happen to be `history` or `messages`."""
-    values = recording.document.values()
+    values = document.values()
     return all(isinstance(value, list) for value in values) and sum(map(chat_history.holds_messages, values)) > 1
 
 

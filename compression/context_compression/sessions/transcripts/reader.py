@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 
 from langchain_core.messages import AIMessage
@@ -16,7 +15,6 @@ from context_compression.sessions.transcripts.repair import repair
 from context_compression.sessions.transcripts.transcript import Recording, Transcript, TranscriptError, Warnings
 
 _CAUSE_CHARS = 200
-_RECORDS_TRIED = 10_000
 
 
 def read_transcripts(path: str | os.PathLike[str], *, require_reply: bool = True) -> list[Transcript]:
@@ -26,7 +24,9 @@ def read_transcripts(path: str | os.PathLike[str], *, require_reply: bool = True
     Warnings about the file as a whole go with the last transcript.
     """
     path, warnings = Path(path), Warnings()
-    recordings = checkpoint_file.read_threads(path, warnings) or _in_json(path, warnings)
+    recordings = checkpoint_file.read_threads(path, warnings) or find_sessions(
+        path, read_values(path, warnings), warnings
+    )
     if not recordings:
         names = ", ".join(["Anthropic", "Gemini", *(known.NAME for known in HARNESSES), checkpoint_file.NAME])
         raise TranscriptError(f"no OpenAI or LangChain messages found, nor another known format ({names})")
@@ -42,14 +42,6 @@ def read_transcripts(path: str | os.PathLike[str], *, require_reply: bool = True
         raise TranscriptError(f"no assistant message, so there is nothing to replay{left_out}")
     sessions[-1][1].update(warnings)
     return [replace(transcript, warnings=_listed(counts)) for transcript, counts in sessions]
-
-
-def _in_json(path: Path, warnings: Warnings) -> list[Recording]:
-    values = read_values(path, warnings)
-    first = list(islice(values, _RECORDS_TRIED))
-    if len(first) == _RECORDS_TRIED and not find_sessions(path, first, Warnings()):
-        raise TranscriptError(f"not a transcript: no message in its first {_RECORDS_TRIED:,} records")
-    return find_sessions(path, [*first, *values], warnings)
 
 
 def _read(name: str, recording: Recording, session: str) -> Transcript:

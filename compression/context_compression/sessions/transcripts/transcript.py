@@ -15,6 +15,9 @@ Record = dict[str, Any]
 Warnings = Counter[str]
 """How often each oddity was met."""
 
+RECORDS_TRIED = 10_000
+"""How far a list is searched for its first message, so that what is no transcript is refused at once."""
+
 UNKNOWN = "unknown records, left out"
 BOOKKEEPING = "bookkeeping records, left out"
 SUB_AGENT = "sub-agent records, left out"
