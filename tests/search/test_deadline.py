@@ -168,7 +168,6 @@ def test_one_huge_thread_hides_no_other(impatient, monkeypatch, way):
 
 def test_a_long_thread_is_indexed_a_part_at_a_time_and_reads_as_one(monkeypatch):
     monkeypatch.setattr("context_compression.engine.user_threads._PART_CHARS", 2_000)
-    monkeypatch.setattr("workspace_fs.search.catch_up._LARGE_BYTES", 1_500)
     rig = Rig(user_separator=":")
     rig.run([HumanMessage("A swordfish."), AIMessage(prose(9_000)), HumanMessage("A lionfish.")], "ann:1")
     rig.run("A catfish.", "ann:short")

@@ -12,7 +12,6 @@ from workspace_fs.search.index import STORED_TEXT_FOLDERS, Index, Source
 from workspace_fs.stores.base import Entry
 
 _ROWS_AT_ONCE = 2_000  # keeps each write lock short
-_LARGE_BYTES = 100_000
 _CHARS_A_SECOND = 600_000  # a slow rate of indexing, such as for a log full of numbers
 
 
@@ -50,7 +49,6 @@ def _update(area: Area, index: Index, folder: str, is_wanted: Callable[[str], bo
     if gone := known.keys() - files.keys():
         index.drop(gone)
     changed = [path for path, entry in files.items() if known.get(path, "").partition("|")[0] != _version(entry)]
-    changed.sort(key=lambda path: files[path].size > _LARGE_BYTES)  # time may run out on those
     _put(
         index, folder, (_source(area, path, files[path], known.get(path), time) for path in changed if is_wanted(path))
     )

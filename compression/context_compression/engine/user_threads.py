@@ -65,6 +65,8 @@ class _Mirror:
         self.area, self.lock = area, threading.Lock()
         self.copies: dict[str, _Copy] = {}
         self.archives: set[str] = set()
+        self.is_behind = False
+        """Whether a thread of several parts may still have to be indexed."""
         self._leases: dict[str, Lease] = {}
 
     def draws_on(self, area: Workspace, thread: str | None) -> None:
@@ -79,6 +81,7 @@ class _Mirror:
         old = self.copies.pop(stem, None)
         if copy:
             self.copies[stem] = copy
+            self.is_behind |= len(copy.parts) > 1
         for path in set(old.parts if old else ()).difference(copy.parts if copy else ()):
             self.area.delete(path)
 
@@ -125,21 +128,23 @@ class OtherThreads:
     ) -> Iterator[list[Hit]]:
         """Ranked together with some `archives` of this thread, or only in `path`. A copy's time is its last turn's.
 
-        If a large log has to be read, the hits without it come first, in case time runs out.
+        If a long thread has to be read or indexed, the hits without it come first, in case time runs out.
         """
-        allowance = Allowance(lambda: math.inf if deadline.may_begin() else 0)
+        mirror, allowance = self._mirror, Allowance(lambda: math.inf if deadline.may_begin() else 0)
+
+        def hits_in(copies: list[_Copy]) -> list[Hit]:
+            times = {part: datetime.fromtimestamp(c.outline.ran, UTC) for c in copies if c.outline for part in c.parts}
+            hits = search(mirror.area, query._replace(within=[*times, *archives]), allowance=allowance)
+            return [replace(hit, time=times.get(hit.path or "", hit.time)) for hit in hits]
+
         with self._held(deadline):
             if archives:
                 self._bring(set(archives))
             for copies in self._catch_up(path, deadline):
-                times = {
-                    part: datetime.fromtimestamp(copy.outline.ran, UTC)
-                    for copy in copies
-                    if copy.outline
-                    for part in copy.parts
-                }
-                hits = search(self._mirror.area, query._replace(within=[*times, *archives]), allowance=allowance)
-                yield [replace(hit, time=times.get(hit.path or "", hit.time)) for hit in hits]
+                if mirror.is_behind:
+                    yield hits_in([copy for copy in copies if len(copy.parts) == 1])
+                yield hits_in(copies)
+            mirror.is_behind &= bool(path or allowance.skipped)
 
     def read(self, path: str, deadline: Deadline) -> str | None:
         """The last part of a thread has another name once that thread has gone on."""
