@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from langchain_core.messages import HumanMessage
 
 from context_compression.sessions.events import log_path
 from context_compression.sessions.log import SessionLog
+from tests.support import Rig
 from workspace_fs import open_workspace
 
 EDIT = {"type": "edit", "layer": "offload", "tokens_before": 9, "tokens_after": 1}
@@ -59,3 +61,13 @@ def test_a_call_may_lack_an_id():
 def test_a_record_of_the_wrong_shape_is_counted_and_skipped(record):
     log = read(record, EDIT)
     assert (log.unreadable_lines, len(log.edits), log.nodes) == (1, 1, {})
+
+
+def test_a_log_that_was_saved_on_windows_is_not_told_everything_again(tmp_path):
+    rig = Rig(workspace=tmp_path, record="all")
+    state = rig.run("Swordfish.", "t")
+    (log,) = tmp_path.rglob("*.jsonl")
+    log.write_text(log.read_text(), encoding="utf-8-sig", newline="\r\n")
+    rig.restart()
+    rig.run([*state, HumanMessage("Go on.")], "t")
+    assert log.read_bytes().count(b"Swordfish.") == 1

@@ -17,7 +17,7 @@ LAST_TIME = 2**35  # past this, a time is no date
 
 # Quotes inside logged text are escaped, so only a record's own fields match.
 _ANSWERED = re.compile(r',"reply":"(\w+)".*,"time":(\d+(?:\.\d+)?)\}\r?$', re.MULTILINE)
-_LOGGED = re.compile(r'^\{"format":\d+,"type":"(?:messages|prompt)","key":"(\w+)".*,"time":[\d.]+\}$', re.MULTILINE)
+_LOGGED = re.compile(r'^\{"format":\d+,"type":"(?:messages|prompt)","key":"(\w+)".*,"time":[\d.]+\}\r?$', re.MULTILINE)
 
 logger = logging.getLogger("context_compression")
 
@@ -45,20 +45,19 @@ class EventLog:
 
     def logged_keys(self, session: str) -> set[str]:
         """The keys of the messages and prompts that earlier processes have logged."""
-        try:
-            text = self._workspace.read(log_path(session))
-        except WorkspaceError:
-            return set()
-        return set(_LOGGED.findall(text))
+        return set(_LOGGED.findall(self._text(session)))
 
     def last_call(self, session: str) -> tuple[float, str] | None:
         """When any process last had a reply, and the chain up to that reply."""
-        try:
-            text = self._workspace.read(log_path(session))
-        except WorkspaceError:
-            return None
+        text = self._text(session)
         calls = _ANSWERED.findall(text, max(text.rfind('"reply":"') - 1, 0))
         return (float(calls[-1][1]), calls[-1][0]) if calls else None
+
+    def _text(self, session: str) -> str:
+        try:
+            return without_bom(self._workspace.read(log_path(session)))
+        except WorkspaceError:
+            return ""
 
     def add(self, kind: str, **fields: Any) -> None:
         # ASCII only, so that a torn line cannot end inside a character.
