@@ -44,6 +44,7 @@ def scratch_bytes(area: Workspace) -> int:
 
 
 def area_exists(area: Workspace) -> bool:
+    """Even as empty folders."""
     return area._stat(CACHE) is not None
 
 

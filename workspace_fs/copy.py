@@ -19,6 +19,8 @@ _NAMES_SHOWN = 5
 
 @dataclass
 class CopyReport:
+    """What a copy did."""
+
     areas: int
     copied: int = 0
     copied_bytes: int = 0
@@ -28,6 +30,8 @@ class CopyReport:
 
 
 class _File(NamedTuple):
+    """A file of the source."""
+
     key: str  # the same in every store
     path: str
     size: int

@@ -50,6 +50,8 @@ logger = logging.getLogger("workspace_fs")
 
 
 class FileInfo(NamedTuple):
+    """One file of a listing."""
+
     path: str
     size: int  # bytes
     modified: float  # seconds since the epoch

@@ -15,6 +15,7 @@ from context_compression.sessions.events import log_path
 from context_compression.sessions.log import find_session, listed_sessions
 from context_compression.sessions.overview import overview
 from context_compression.sessions.reader import Session
+from context_compression.sessions.restore import Losses
 from context_compression.sessions.transcripts import read_transcripts
 from context_compression.sessions.verify import verify
 from tests.sessions.support import busy, exactly, requests_of, session_of
@@ -142,7 +143,7 @@ def test_a_pruned_state_carried_to_another_thread_has_lost_nothing(steps, record
     assert (session.log.thread, overview(session.log)["goal"]) == ("new", "Build the parser.")
     assert verify(rig.workspace).damage == []
     known = None if record == "all" else session.cut(session.step(1)).first_shown
-    assert exactly(session.history(partial=True)) == exactly(rig.history(state)[:known])
+    assert exactly(session.history(Losses(allowed=True))) == exactly(rig.history(state)[:known])
 
 
 @pytest.mark.parametrize("prune_state", [False, True])

@@ -21,6 +21,8 @@ logger = logging.getLogger("workspace_fs")
 
 
 class Embeddings(Protocol):
+    """The part of LangChain's `Embeddings` that search uses."""
+
     def embed_documents(self, texts: list[str]) -> list[list[float]]: ...
 
     def embed_query(self, text: str) -> list[float]: ...

@@ -55,6 +55,8 @@ def _twice(attempt: Callable[[], T]) -> T:
 
 
 class _Search:
+    """One query on an index that has caught up."""
+
     def __init__(
         self, index: Index, query: Query, scope: Scope, embedder: Embedder | None, area: str, embed_all: bool
     ) -> None:

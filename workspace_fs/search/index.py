@@ -18,12 +18,16 @@ INDEX_VERSION = 2
 
 
 class Chunk(NamedTuple):
+    """A piece of stored text, and its terms."""
+
     digest: str  # 32 hex digits
     text: str  # like every string here, free of NUL and lone surrogates
     terms: str  # lower-case ASCII letters and digits, at most 64 a term, separated by spaces
 
 
 class Place(NamedTuple):
+    """Where a chunk occurs."""
+
     path: str
     offset: int
     start_char: int
@@ -86,6 +90,8 @@ class Scope(NamedTuple):
 
 
 class Found(NamedTuple):
+    """A place, with its text and one of its events."""
+
     place: Place
     event: Event | None
     text: str

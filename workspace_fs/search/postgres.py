@@ -21,6 +21,8 @@ SELECT digest, sum(
 
 
 class PostgresIndex(SqlIndex):
+    """One area's index in PostgreSQL."""
+
     def _stored_terms(self, terms: list[str]) -> str:
         # A tsvector literal: the terms are final, so PostgreSQL's own parser must not see them.
         return " ".join(f"{term}:{min(position, _LAST_POSITION)}" for position, term in enumerate(terms, 1))

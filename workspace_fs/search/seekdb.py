@@ -9,6 +9,8 @@ _MATCHES = """SELECT digest, MATCH (terms) AGAINST (%s) AS score FROM @search_ch
 
 
 class SeekdbIndex(SqlIndex):
+    """One area's index in seekdb."""
+
     def _stored_terms(self, terms: list[str]) -> str:
         return " ".join(f"x{term}" for term in terms)  # the prefix keeps seekdb from dropping its own stop words
 

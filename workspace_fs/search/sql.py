@@ -34,6 +34,8 @@ Sql = tuple[str, list[Any]]
 
 
 class SqlIndex(Index):
+    """One area's rows in tables that all areas share."""
+
     def __init__(self, database: Database, area: str) -> None:
         self._database = database
         self._area = area

@@ -35,6 +35,8 @@ _CONDITIONS = {
 
 
 class SqliteIndex(Index):
+    """One area's index in a file, or in memory if `path` is None."""
+
     def __init__(self, path: str | None = None) -> None:
         self._database = Database(path)
 

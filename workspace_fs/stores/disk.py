@@ -22,6 +22,8 @@ _IGNORE_ALL = b"*\n"
 
 
 class DiskStore(Store):
+    """A file for each key."""
+
     def __init__(self, root: str) -> None:
         root = os.path.expanduser(root)
         if not os.path.isabs(root):

@@ -12,6 +12,8 @@ from workspace_fs.stores.base import Entry, Store, fault
 
 @dataclass
 class _File:
+    """Bytes, and when they last changed."""
+
     data: bytearray
     modified: float = field(default_factory=time.time)
 
@@ -20,6 +22,8 @@ _Folder = dict[str, "_File | _Folder"]
 
 
 class MemoryStore(Store):
+    """Files in nested dicts."""
+
     def __init__(self) -> None:
         self.location = f"memory://{os.urandom(6).hex()}"
         self._top: _Folder = {}

@@ -34,6 +34,8 @@ _SCHEMA_LOCK = 0x776F726B73706163  # "workspac"
 
 
 class Postgres(Database):
+    """A schema in a PostgreSQL database."""
+
     any_of = "= ANY(%s)"
     alias = " AS target"
     types: ClassVar = {

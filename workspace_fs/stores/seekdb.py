@@ -42,6 +42,8 @@ _FULL_TEXT = "FULLTEXT INDEX (terms) WITH PARSER space PARSER_PROPERTIES = (min_
 
 
 class Seekdb(Database):
+    """A database in a seekdb server."""
+
     any_of = "IN %s"
     types: ClassVar = {
         "key": "VARCHAR(128)",

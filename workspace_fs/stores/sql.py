@@ -27,6 +27,8 @@ SELECT 1 FROM @parts WHERE content = %s AND start + length(data) = %s AND substr
 
 
 class SqlStore(Store):
+    """Files as rows, with equal content stored once."""
+
     def __init__(self, database: Database) -> None:
         self.location = database.location
         self._database = database

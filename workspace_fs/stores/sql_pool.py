@@ -14,6 +14,8 @@ MAX_CONNECTIONS = 8
 
 
 class Pool:
+    """Connections that threads take turns with."""
+
     def __init__(self, connect: Callable[[], Any]) -> None:
         self._connect = connect
         self._idle: list[Any] = []

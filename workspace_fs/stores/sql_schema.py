@@ -12,6 +12,8 @@ SCHEMA_VERSION = 1
 
 
 class Table(NamedTuple):
+    """A table's definition, in no dialect."""
+
     name: str
     columns: str
     key: str

@@ -19,6 +19,8 @@ _RETRY_SECONDS = 15.0
 
 @dataclass
 class DatabaseUrl:
+    """The parts of a server's URL."""
+
     scheme: str
     user: str
     address: str  # as written, like `path`

@@ -38,6 +38,8 @@ essential: true if overlooking it could harm or offend them, as with an allergy,
 
 
 class _Claim(BaseModel):
+    """One fact as the model gives it."""
+
     text: str | None = None
     quote: str | None = None
     replaces: list[int] | int | None = None
@@ -45,11 +47,15 @@ class _Claim(BaseModel):
 
 
 class _Answer(BaseModel):
+    """The model's JSON."""
+
     facts: list[Annotated[_Claim | Any, Field(union_mode="left_to_right")]]
     """A malformed claim stays as it came, so that it does not cost the others."""
 
 
 class Changes(NamedTuple):
+    """What one message does to a user's facts."""
+
     added: list[Fact]
     removed: set[str]
     unfounded: int

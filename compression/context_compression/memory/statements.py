@@ -22,6 +22,8 @@ _NEIGHBOURS = 4
 
 
 class Statement(NamedTuple):
+    """A message that the user has just written."""
+
     text: str
     message_id: str | None
     thread_id: str | None

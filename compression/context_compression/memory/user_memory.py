@@ -46,6 +46,8 @@ logger = logging.getLogger("context_compression")
 
 
 class _Options(BaseModel):
+    """The middleware's checked arguments."""
+
     model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, title="UserMemoryMiddleware")
 
     store: BaseStore | None

@@ -22,6 +22,8 @@ _FIELDS: dict[str, Any] = {"previous": str | None, "start": int, "chain": str, "
 
 @dataclass(frozen=True)
 class Archive:
+    """One file of archived messages."""
+
     path: str
     start: int
     """The index of its first message in the conversation."""

@@ -14,6 +14,8 @@ from context_compression.sessions.reader import Session
 
 @dataclass(frozen=True)
 class Change:
+    """One text before and after a cut."""
+
     subject: str
     action: str
     """One of offloaded, shortened, recalled, archived and rewritten."""

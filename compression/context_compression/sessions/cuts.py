@@ -23,6 +23,8 @@ logger = logging.getLogger("context_compression")
 
 
 class StoredCut(NamedTuple):
+    """A cut, and its file if it has one."""
+
     cut: Cut
     path: str | None = None
 

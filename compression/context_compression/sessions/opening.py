@@ -20,6 +20,8 @@ _MOST_AHEAD = 20
 
 
 class Opening(NamedTuple):
+    """Where the parts of a message list's beginning lie."""
+
     pinned: int
     """How many messages lead the list and are always sent: system messages, and any put ahead of the summary."""
     summary: BaseMessage | None

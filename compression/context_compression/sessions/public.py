@@ -43,7 +43,7 @@ class SessionReader:
         With `partial`, those before the first unrecorded one, and a warning in the log for each lost file.
         """
         losses = Losses(allowed=partial)
-        history = self._session.history(partial=partial, losses=losses)
+        history = self._session.history(losses)
         losses.log()
         return _copies(history)
 

@@ -120,18 +120,18 @@ class Session:
             history.append(self.message(node))  # type: ignore[arg-type]  # checked above
         return self.system(step) + View(history, cut).render()[0]
 
-    def history(self, *, partial: bool = False, losses: Losses | None = None) -> list[BaseMessage]:
+    def history(self, losses: Losses | None = None) -> list[BaseMessage]:
         """The originals after the system prompt, on the branch run last.
 
-        `partial` stops at the first unrecorded message, and goes past lost files, which it adds to `losses`.
+        If `losses` are allowed, it stops at the first unrecorded message, and goes past lost files.
         """
         if not self.log.steps:
             raise NotRecordedError(f"Session {self.log.id} has logged no model call yet.")
-        last, losses = self.log.steps[-1], losses or Losses(allowed=partial)
+        last, losses = self.log.steps[-1], losses or Losses(allowed=False)
         start, inherited = self._inherited(losses)
         nodes = self._logged(self.log.head, start, last.length + bool(last.reply), "the history")
         known = [node for node in nodes if self.message(node) is not None]
-        if not (partial and (known or inherited)):
+        if not (losses.allowed and (known or inherited)):
             self._require_text(nodes, "the history")
         own: list[BaseMessage] = []
         for is_known, run in groupby(nodes, lambda node: self.message(node) is not None):

@@ -30,6 +30,8 @@ _MENTION = re.compile(rf"{STORED_PATH.pattern}|{re.escape(CACHE)}/cuts/\w{{1,64}
 
 @dataclass
 class Plan:
+    """What pruning would delete."""
+
     sessions: list[Listed] = field(default_factory=list)
     files: list[tuple[Workspace, FileInfo]] = field(default_factory=list)
     """In the order of deletion. Logs go first, so an interrupted run leaves no session with holes."""

@@ -22,6 +22,8 @@ from workspace_fs.paths import CACHE
 
 @dataclass(frozen=True)
 class Finding:
+    """Something wrong with one file."""
+
     area: str
     path: str
     problem: str
@@ -29,6 +31,8 @@ class Finding:
 
 @dataclass
 class Verdict:
+    """How much was checked, and what was found."""
+
     sessions: int = 0
     files: int = 0
     pointers: int = 0

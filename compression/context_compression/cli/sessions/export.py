@@ -66,7 +66,7 @@ def _history(session: "Session", partial: bool) -> list["BaseMessage"]:
         messages = session.history()
     except ArchiveError as error:
         losses = Losses(allowed=True)
-        messages = session.history(partial=True, losses=losses)
+        messages = session.history(losses)
         is_unrecorded = isinstance(error, NotRecordedError)
         if not partial:
             offer = f"the first {counted(len(messages), 'message')}" if is_unrecorded else "the rest"
