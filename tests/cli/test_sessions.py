@@ -104,7 +104,10 @@ def test_diff_shows_each_layers_change(sessions, rig):
 
 def test_grep(sessions, rig):
     text = prose(4_000, 99).split("\n")[200]
-    assert "came in at step 2; it left at step 2, by layer 1 offload" in sessions("grep", text).stdout
+    assert "No request had it.\n  Stored at step 2 by layer 1 offload, in /workspace/" in sessions("grep", text).stdout
+    (found,) = data(sessions("grep", text, "--json"))
+    assert {"id", "matches", "visible_in", "unsearched"} < found.keys()
+    assert list(found["matches"][0]) == ["subject", "excerpt", "entered", "left", "layer", "path", "last_branch"]
     assert data(sessions("grep", "be BRIEF", "-i", "--json"))[0]["visible_in"] == ["the system prompt"]
     assert data(sessions("grep", ".*", "--json")) == []
 
@@ -264,6 +267,14 @@ def test_out_makes_its_folder_and_a_private_file(sessions, rig, tmp_path, name):
     assert os.name == "nt" or out.stat().st_mode & 0o077 == 0
     done = sessions(name, "latest", "--out", out / "below")
     assert done.exit_code == 1 and "Could not write" in done.stderr
+
+
+def test_grep_names_a_missing_file_and_searches_the_rest(sessions, rig, tmp_path):
+    lost = next(tmp_path.rglob("tool_results/*"))
+    lost.unlink()
+    done = sessions("grep", "Build the parser.")
+    assert done.exit_code == 1 and done.stderr.count(f"{lost.name} is missing") == 1
+    assert "whole, first in message 1 (user)" in done.stdout
 
 
 def test_grep_goes_on_past_an_unreadable_newest_session(sessions, rig, tmp_path):

@@ -3,11 +3,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from context_compression.sessions.trace import trace
 from tests.sessions.support import session_of
-from tests.support import Rig, call, calling, prose, returning, whole, work, writing
-
-
-def buried(word, tokens):
-    return f"{prose(tokens // 2, 1)}\n{word}\n{prose(tokens // 2, 2)}"
+from tests.support import Rig, call, calling, returning, whole, work, writing
+from tests.viewer.runs import buried, chat, forked, zoo
 
 
 def run(record):
@@ -54,3 +51,62 @@ def test_a_match_on_an_abandoned_branch_says_so():
     rig, state = run("all")
     rig.run([*state[:3], HumanMessage("Stop.")], "t")
     assert [trace(session_of(rig), word).matches[0].last_branch for word in ("giraffe", "walrus")] == [True, False]
+
+
+@pytest.fixture(scope="module")
+def animals():
+    return zoo()
+
+
+@pytest.mark.parametrize(
+    ("word", "fates", "stored_by"),
+    [
+        ("meerkat", [("whole", None)], []),
+        ("otter", [("whole", None)], ["summary"]),
+        ("giraffe", [], ["offload"]),
+        ("wombat", [], []),
+        ("ocelot", [("preview", None), ("", "summary")], ["offload", "summary"]),
+        ("walrus", [("whole", None), ("", "summary")], ["summary"]),
+        ('say "badger"', [("whole", None), ("", "truncate")], ["truncate", "summary"]),
+        ("pelican", [("whole", None), ("notes", "summary")], ["summary"]),
+        ("feed_the_yak", [("whole", None), ("names", "summary")], ["summary"]),
+        ("stoat.py", [("whole", None), ("notes", "summary")], ["summary"]),
+        ("lemur", [("whole", None), ("", "summary"), ("whole", None), ("", "summary")], ["summary"]),
+    ],
+)
+def test_spans_cover_exactly_the_requests_that_had_it(animals, word, fates, stored_by):
+    found = trace(session_of(animals), word)
+    assert [(" ".join(span.forms), span.layer) for span in found.spans] == fates
+    had_it = [step for step, sent in enumerate(animals.model.requests, 1) if word in whole(sent).replace('\\"', '"')]
+    assert [step for s in found.spans if s.forms for step in range(s.first_step, s.last_step + 1)] == had_it
+    assert list(dict.fromkeys(file.layer for file in found.stored)) == stored_by
+    edits = session_of(animals).log.edits
+    for file in found.stored:
+        assert word in animals.stored(file.path, "t").replace('\\"', '"')
+        assert (file.layer, file.step) in [(edit["layer"], edit["step"]) for edit in edits]
+
+
+def test_text_that_was_never_recorded_is_known_from_the_file_it_went_to():
+    write = calling("write_file", path="a.py", content=buried("badger", 900))
+    rig = Rig([write, *writing(8)], window=8_000, truncate_to=0.6)
+    rig.run()
+    assert set(rig.fired) == {"truncate"}
+    had_it = [step for step, sent in enumerate(rig.model.requests, 1) if "badger" in whole(sent)]
+    present, gone = trace(session_of(rig), "badger").spans
+    assert (present.first_step, present.last_step, present.forms) == (had_it[0], had_it[-1], ["whole"])
+    assert (gone.forms, gone.layer, gone.recorded) == ([], "truncate", False)
+
+
+def test_a_fork_is_not_blamed_on_a_layer():
+    spans = trace(session_of(forked()), "lighthouse").spans
+    assert [(span.first_step, span.last_step, span.forms, span.layer, span.forked) for span in spans] == [
+        (2, 2, ["whole"], None, False),
+        (3, 4, [], None, True),
+        (5, 5, ["whole"], None, True),
+    ]
+
+
+def test_a_turn_that_a_chat_retrieves_is_whole_again():
+    spans = trace(session_of(chat()), "Ambrose").spans
+    assert [(span.forms, span.layer) for span in spans] == [(["whole"], None), ([], "window"), (["whole"], None)]
+    assert (spans[-1].first_step, spans[-1].subject) == (4, "message 7 (user)")

@@ -33,11 +33,12 @@ def visit(browser, tmp_path):
     page.set_default_timeout(10_000)
     page.on("pageerror", complaints.append)
     page.on("console", lambda message: complaints.append(message.text))
-    page.on("request", lambda request: request.url == file.as_uri() or complaints.append(request.url))
+    page.on("request", lambda request: request.url.partition("#")[0] == file.as_uri() or complaints.append(request.url))
 
-    def open_page(rig):
+    def open_page(rig, address=""):
         file.write_bytes(page_of(rig).encode())
-        page.goto(file.as_uri())
+        page.goto("about:blank")
+        page.goto(file.as_uri() + address)
         return page
 
     yield open_page

@@ -16,7 +16,7 @@ def plain_text(message: BaseMessage) -> str:
     blocks = [message.content] if isinstance(message.content, str) else message.content
     lines = [_block(block) for block in blocks if kind_of(block) not in CALL_BLOCKS]
     for call in calls_of(message):
-        lines += [f"call {call.name}", *_arguments(call.args)]
+        lines += [f"call {call.name}", *argument_lines(call.args)]
     return "\n".join(filter(None, lines))
 
 
@@ -31,10 +31,10 @@ def _block(block: Any) -> str:
     return " ".join([f"[{kind_of(block) or 'block'}]", *strings_in(readable)])
 
 
-def _arguments(value: Any, name: str = "") -> Iterator[str]:
+def argument_lines(value: Any, name: str = "") -> Iterator[str]:
     """Nested text stays raw, so that a search need not know how JSON escapes it."""
     if isinstance(value, dict | list) and value:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _arguments(item, f"{name}.{key}" if name else str(key))
+            yield from argument_lines(item, f"{name}.{key}" if name else str(key))
     elif name or value:
         yield f"  {name or 'arguments'}: {value if isinstance(value, str) else as_json(value)}"

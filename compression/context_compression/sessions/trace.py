@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from context_compression.core.text import one_line
+from context_compression.errors import ArchiveError
 from context_compression.sessions.changes import shown_text, summary_text
+from context_compression.sessions.file_origins import Stored
 from context_compression.sessions.log import Node, Step
 from context_compression.sessions.plain import label, plain_text
 from context_compression.sessions.reader import Session
+from context_compression.sessions.request_tree import RequestTree
+from context_compression.sessions.spans import Span, find_spans
 
 _CONTEXT_CHARS = 60
 
@@ -24,7 +29,7 @@ class Match:
     entered: int
     """The step that it was first sent to, or was the reply of."""
     left: int | None = None
-    """The first step whose request had lost it from this message. None if it never did."""
+    """The first step that had it neither from this message nor in the summary. None if none did."""
     layer: str | None = None
     path: str | None = None
     """Where it is stored."""
@@ -33,25 +38,58 @@ class Match:
 
 @dataclass(frozen=True)
 class Trace:
+    """All that a session shows of one string."""
+
+    spans: list[Span]
+    stored: list[Stored]
+    """The files that hold the string."""
     matches: list[Match]
     visible_in: list[str]
     """The parts of the last request that are known to hold the string."""
     unsearched: int
     """How many messages were not recorded, or only in part."""
+    problems: list[str]
+    """The damage that kept other text from being searched."""
 
 
 def trace(session: Session, text: str, *, ignore_case: bool = False) -> Trace:
     if not text:
         raise ValueError("The text to look for is empty.")
-    search = _Search(session, re.compile(re.escape(text), re.IGNORECASE if ignore_case else 0))
+    tree = RequestTree(session)
+    search = _Search(session, tree, re.compile(re.escape(text), re.IGNORECASE if ignore_case else 0))
+    stored = [file for file in tree.stored.files.values() if search.is_stored_in(file.path)]
     matches = sorted(search.matches(), key=lambda match: match.entered)
-    unsearched = sum(session.message(node) is None for node in session.log.nodes.values())
-    return Trace(matches, search.visible_in(session.log.steps[-1]) if session.log.steps else [], unsearched)
+    visible_in = []
+    with search.going_on():
+        visible_in = search.visible_in(session.log.steps[-1]) if session.log.steps else []
+    unsearched = sum(not tree.items.values[item].recorded for item in tree.originals.values())
+    problems = [*tree.problems, *(sent.problem for sent in tree.requests if sent.problem), *search.problems]
+    return Trace(find_spans(tree, search.pattern), stored, matches, visible_in, unsearched, [*dict.fromkeys(problems)])
 
 
 class _Search:
-    def __init__(self, session: Session, pattern: re.Pattern[str]) -> None:
-        self.session, self.pattern = session, pattern
+    """Looks for a pattern in messages and stored files."""
+
+    def __init__(self, session: Session, tree: RequestTree, pattern: re.Pattern[str]) -> None:
+        self.session, self.tree, self.pattern = session, tree, pattern
+        self.problems: list[str] = []
+
+    @contextmanager
+    def going_on(self) -> Iterator[None]:
+        """A damaged file costs only its own text."""
+        try:
+            yield
+        except ArchiveError as error:
+            self.problems.append(str(error))
+
+    def is_stored_in(self, path: str) -> bool:
+        tree = self.tree
+        if path in tree.stored.archives:
+            items = (tree.items.values[tree.originals[node.chain]] for node in tree.stored.archives[path].nodes)
+            return any(self._in(tree.texts.values[part.text]) for item in items for part in item.parts)
+        with self.going_on():
+            return path not in tree.stored.lost_archives and bool(self._in(self.session.read(path)))
+        return False
 
     def matches(self) -> Iterator[Match]:
         """Each message is followed along the latest branch that has it."""
@@ -61,11 +99,12 @@ class _Search:
             if (tip.reply or tip.head) in seen:
                 continue
             branch = {node.chain: node for node in log.path(tip.reply or tip.head)}
-            steps = [step for step in log.steps if step.head in branch]
+            steps = [sent.step for sent in self.tree.requests if sent.step.head in branch and not sent.problem]
             cuts = [step for at, step in enumerate(steps) if step.cut and (not at or step.cut != steps[at - 1].cut)]
             for chain, node in branch.items():
-                if chain not in seen and (match := self._follow(node, [s for s in cuts if s.length > node.index])):
-                    yield replace(match, last_branch=tip is log.steps[-1])
+                with self.going_on():
+                    if chain not in seen and (match := self._follow(node, [s for s in cuts if s.length > node.index])):
+                        yield replace(match, last_branch=tip is log.steps[-1])
             seen.update(branch)
 
     def visible_in(self, step: Step) -> list[str]:
@@ -97,7 +136,8 @@ class _Search:
         edits = filter(None, (self.session.cut(step).edits.get(node.index) for step in cuts))
         for path in dict.fromkeys([node.offloaded, *(path for edit in edits for path in edit.paths)]):
             if path:
-                yield path, self.session.read(path)
+                with self.going_on():
+                    yield path, self.session.read(path)
         if (message := self.session.original(node)) is not None:
             yield None, plain_text(message)
 

@@ -6,27 +6,23 @@ from typing import Any
 
 from context_compression.errors import ArchiveError
 from context_compression.replay.results import edit_fields
-from context_compression.sessions.anatomy import cached_tokens, composition
-from context_compression.sessions.log import SessionLog, Step
+from context_compression.sessions.anatomy import cached_tokens
 from context_compression.sessions.reader import Session
-from context_compression.viewer.requests import ROOT, RequestTree
+from context_compression.sessions.request_tree import RequestTree, Sent
 from context_compression.viewer.stored import stored_files
 
 _STEP_FIELDS = ("number", "time", "model", "window", "tokens", "uncompressed", "exact", "error")
+_SENT_FIELDS = ("earlier", "history", "reply", "kinds", "link", "prompt", "problem")
 
 
 def session_data(session: Session) -> dict[str, Any]:
-    log, tree = session.log, RequestTree(session)
+    log = session.log
     if not log.steps:
         raise ArchiveError(f"Session {log.id} has no model call to show yet.")
-    steps = [_step(session, tree, step) for step in log.steps]
-    for step, earlier, cached in zip(steps, _earlier_steps(log), _cached(session), strict=True):
-        step |= {"earlier": earlier, "cached": cached}
-    paths = [path for item in tree.items.numbers for path in (item.offloaded, *item.paths) if path]
-    files = stored_files(session, paths, tree.texts)
+    tree = RequestTree(session)
+    files = stored_files(session, tree)
     problems = [*tree.problems, *(f"Storage failed at step {f['step']}: {f.get('error')}" for f in log.faults)]
-    if not all(item.recorded for item in tree.items.numbers):
-        problems += dict.fromkeys(map(str, session.lost_archives))
+    problems += [*map(str, session.lost_archives), *(file["problem"] for file in files.values() if "problem" in file)]
     if log.unreadable_lines:
         problems.append(f"Lines of the log that could not be read: {log.unreadable_lines}.")
     elif log.has_gaps:
@@ -35,31 +31,23 @@ def session_data(session: Session) -> dict[str, Any]:
         "id": log.id,
         "thread": log.thread,
         "saved": log.tokens_saved,
-        "problems": problems,
-        "steps": steps,
-        "links": list(tree.links.numbers),
-        "items": [item._asdict() for item in tree.items.numbers],
+        "problems": list(dict.fromkeys(problems)),
+        "steps": list(map(_step, tree.requests, _cached(session))),
+        "originals": list(tree.originals.values()),
+        "links": tree.links.values,
+        "items": [item._asdict() | {"parts": [part._asdict() for part in item.parts]} for item in tree.items.values],
         "files": files,
-        "texts": list(tree.texts.numbers),
+        "texts": tree.texts.values,
     }
 
 
-def _step(session: Session, tree: RequestTree, step: Step) -> dict[str, Any]:
-    reply = session.log.nodes.get(step.reply or "")
-    data = {
-        **{name: getattr(step, name) for name in _STEP_FIELDS},
-        "edits": list(map(edit_fields, step.edits)),
-        "kinds": {"unknown": step.tokens},
-        "prompt": [],
-        "link": ROOT,
+def _step(sent: Sent, cached: int | None) -> dict[str, Any]:
+    return {
+        **{name: getattr(sent.step, name) for name in _STEP_FIELDS},
+        **{name: getattr(sent, name) for name in _SENT_FIELDS},
+        "edits": [edit_fields(edit) | {"indices": edit["indices"]} for edit in sent.step.edits],
+        "cached": cached,
     }
-    try:
-        data["kinds"] = kinds = composition(session, step)
-        data["link"] = tree.request(step, kinds)
-        data["prompt"] = tree.prompt(step)
-    except ArchiveError as error:
-        data["problem"] = str(error)
-    return data | {"reply": tree.items.add(tree.whole(reply)) if reply else None}
 
 
 def _cached(session: Session) -> list[int] | list[None]:
@@ -67,17 +55,3 @@ def _cached(session: Session) -> list[int] | list[None]:
         return cached_tokens(session)
     except ArchiveError:  # the steps that lost their cut say so
         return [None] * len(session.log.steps)
-
-
-def _earlier_steps(log: SessionLog) -> list[int | None]:
-    """For each step, the one that it carries on from. After a fork, that is not the one before."""
-    by_head: dict[str, int] = {}
-    earlier = []
-    for step in log.steps:
-        node = log.nodes.get(step.head)
-        while node and node.chain not in by_head:
-            parent = log.nodes.get(node.parent)
-            node = parent if parent and parent.index < node.index else None
-        earlier.append(by_head[node.chain] if node else None)
-        by_head[step.head] = step.number
-    return earlier

@@ -12,7 +12,18 @@ from context_compression.sessions.reader import Session
 from context_compression.viewer.data import session_data
 
 # They share one scope, in this order.
-_SCRIPTS = ("dom.js", "session.js", "chart.js", "messages.js", "search.js", "app.js")
+_SCRIPTS = (
+    "dom.js",
+    "session.js",
+    "address.js",
+    "chart.js",
+    "messages.js",
+    "panels.js",
+    "search.js",
+    "results.js",
+    "overview.js",
+    "app.js",
+)
 
 
 def render_page(session: Session) -> str:

@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 from context_compression.errors import ArchiveError
 from context_compression.sessions.reader import Session
-from context_compression.viewer.items import Table
+from context_compression.sessions.request_tree import RequestTree
+from context_compression.sessions.summary_sections import notes_source
 from workspace_fs.errors import WorkspaceError
 
 FILE_CHARS = 250_000
 TOTAL_CHARS = 8_000_000
 
 
-def stored_files(session: Session, paths: Iterable[str], texts: Table[str]) -> dict[str, dict[str, Any]]:
-    """For each path its `size` and the text of its `head`, with a `tail` if the middle is left out; or a `problem`."""
-    found: dict[str, dict[str, Any]] = {}
+def stored_files(session: Session, tree: RequestTree) -> dict[str, dict[str, Any]]:
+    """For each path its `layer` and `step`, and one of three things.
+
+    An archive has its `messages` and the `previous` one. A text has its `size` and `head`, a `tail` if the middle is
+    left out, and a `source` if it is notes. A file that cannot be read has a `problem`.
+    """
+    stored, texts = tree.stored, tree.texts
+    found: dict[str, dict[str, Any]] = {
+        path: {"layer": file.layer, "step": file.step} for path, file in stored.files.items()
+    }
     ends: dict[str, str] = {}
-    for path in dict.fromkeys(paths):
+    for path, file in found.items():
+        if path in stored.archives:
+            nodes, previous = stored.archives[path]
+            file |= {"messages": [tree.originals[node.chain] for node in nodes], "previous": previous}
+            continue
         try:
+            if path in stored.lost_archives:
+                raise ArchiveError(stored.lost_archives[path])
             text = session.read(path)
         except (ArchiveError, WorkspaceError) as error:
-            found[path] = {"problem": str(error)}
+            file["problem"] = str(error)
             continue
-        found[path] = {"size": len(text)}
+        file |= {"size": len(text), "source": notes_source(text)}
         if text in texts.numbers:  # a message that the page holds anyway
-            found[path]["head"] = texts.add(text)
+            file["head"] = texts.add(text)
         else:
             ends[path] = "".join(_ends(text, FILE_CHARS))
     room = TOTAL_CHARS

@@ -12,9 +12,10 @@ from context_compression.replay.labels import counted, printable
 from context_compression.sessions.log import Listed, SessionLog, find_listed, listed_sessions
 
 if TYPE_CHECKING:
-    from context_compression.sessions.trace import Match, Trace
+    from context_compression.sessions.spans import Span
+    from context_compression.sessions.trace import Trace
 
-_PLACES_SHOWN = 5
+_FORMS = {"preview": "a preview or pointer", "notes": "the notes", "names": "the list of names"}
 
 
 def grep(
@@ -24,14 +25,14 @@ def grep(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
 ) -> None:
-    """Find where a string came in, when it left the context, and where it is now."""
+    """Find the steps at which the model had a string, in what form, and where it is stored."""
     if not text:
         stop("the text to look for is empty", WRONG_CALL)
     with common.opened(workspace) as store, stop_on(LookupError, code=WRONG_CALL):
         one = find_listed(store, "latest" if name is None else name)  # refuses an empty workspace too
         sessions = listed_sessions(store) if name is None else [one]
     traces = [(listed.id, trace) for listed in sessions if (trace := _search(listed, text, ignore_case))]
-    found = [(session, trace) for session, trace in traces if trace.matches or trace.visible_in]
+    found = [(session, trace) for session, trace in traces if trace.spans or trace.stored or trace.matches]
     if as_json:
         common.print_json([{"id": session, **asdict(trace)} for session, trace in found])
     else:
@@ -41,7 +42,7 @@ def grep(
             say(f"Not found in {counted(len(traces), 'session')}.")
     if unsearched := sum(trace.unsearched for _, trace in traces):
         warn(f"{counted(unsearched, 'message')} could be searched only where stored. {common.RECORD_ALL}")
-    if len(traces) < len(sessions):
+    if len(traces) < len(sessions) or any(trace.problems for _, trace in traces):
         raise typer.Exit(FAILURE)
 
 
@@ -52,31 +53,45 @@ def _search(listed: Listed, text: str, ignore_case: bool) -> "Trace | None":
     try:
         log = SessionLog(listed.workspace, listed.id)
         common.warn_of_lost_lines(log)
-        return trace(Session(log), text, ignore_case=ignore_case)
+        found = trace(session := Session(log), text, ignore_case=ignore_case)
     except common.READ_ERRORS as error:
         complain(f"session {listed.id} was not searched: {error}")
         return None
+    for problem in found.problems:
+        complain(f"session {listed.id} was searched only in part: {problem}")
+    for lost in dict.fromkeys(map(str, session.lost_archives)):
+        warn(lost)
+    return found
 
 
 def _print(session: str, trace: "Trace") -> None:
     say(f"Session {printable(session)}", "bold")
+    for span in trace.spans:
+        first, last = span.first_step, span.last_step
+        steps = f"Step {first}" if first == last else f"Steps {first}-{last}"
+        say(printable(f"  {steps}: {_form(span)}{_cause(span)}"), "green" if span.forms == ["whole"] else "yellow")
+    if not trace.spans:
+        say(f"  No {'recorded ' if trace.unsearched else ''}request had it.", "yellow")
+    for file in trace.stored:
+        say(printable(f"  Stored at step {file.step} by {common.layer_name(file.layer)}, in {file.path}"))
     for match in trace.matches:
-        say(printable(f"  {match.subject} came in at step {match.entered}; {_fate(match)}"))
+        branch = "" if match.last_branch else ", on an earlier branch"
+        say(printable(f"  In {match.subject}, which came in at step {match.entered}{branch}:"))
         say(f"    {match.excerpt}", "dim")
-        if match.path:
-            say(f"    now in {printable(match.path)}")
-    places = trace.visible_in
-    if places:
-        more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
-        say(printable(f"  The last request has it in {', '.join(places[:_PLACES_SHOWN])}{more}.") + "\n", "green")
-    elif trace.unsearched:
-        say("  The recorded part of the last request does not have it.\n", "yellow")
-    else:
-        say("  The last request does not have it.\n", "yellow")
+    say()
 
 
-def _fate(match: "Match") -> str:
-    branch = "" if match.last_branch else " (on an earlier branch)"
-    if match.left is None:
-        return f"it never left{branch}"
-    return f"it left at step {match.left}, by {common.layer_name(match.layer or '')}{branch}"
+def _form(span: "Span") -> str:
+    if span.forms == ["whole"]:
+        return f"whole, first in {span.subject}"
+    if not span.forms:
+        return "not sent" if span.recorded else "not in the recorded text"
+    return (
+        f"only in {' and '.join(_FORMS[form] for form in span.forms)}{'' if span.recorded else ', as far as recorded'}"
+    )
+
+
+def _cause(span: "Span") -> str:
+    if span.forked:
+        return " (on another branch)"
+    return f" (after {common.layer_name(span.layer)})" if span.layer else ""

@@ -1,12 +1,23 @@
-// The token curve: one column a step, stacked by kind, over a lane for each layer's marks.
+// The token curve: one column a step, stacked by kind, over lanes that mark compressions, failures and forks.
 
-const CHART = { left: 78, right: 14, top: 12, plot: 264, lane: 18, axis: 22, overflowShare: 0.3 };
+const CHART = { left: 78, right: 14, top: 24, plot: 252, lane: 18, axis: 22, overflowShare: 0.3 };
 const peakSent = largest(steps.map((step) => step.tokens));
 const peakUncompressed = largest(steps.map((step) => step.uncompressed));
 const peakWindow = largest(steps.map((step) => step.window));
 const ceiling = Math.max(peakWindow, peakSent);
 const outgrowsScale = peakUncompressed > ceiling / (1 - CHART.overflowShare);
 const plotBottom = CHART.top + CHART.plot;
+const lanes = [
+  ...layersUsed.map((layer) => ({
+    ...layerOf(layer),
+    colour: layer,
+    drops: layer !== "offload",
+    tab: "changes",
+    steps: compressions.filter((edit) => edit.layer === layer).map((edit) => edit.step),
+  })),
+  { label: "Failed", glyph: "✕", colour: "failed", tab: "request", steps: steps.filter((step) => step.error) },
+  { label: "Fork", glyph: "↳", colour: "system", tab: "request", steps: steps.filter(isFork) },
+].filter((lane) => lane.steps.length);
 let column = 1;
 
 const edgeOf = (index) => CHART.left + index * column;
@@ -47,53 +58,52 @@ function stackedBands(y) {
   return areas.reverse();
 }
 
-function uncompressedCurve({ y, split }) {
+function uncompressedCurve({ y }) {
   if (!session.saved) return null;
   const heights = steps.map((step) => y(step.uncompressed));
   const note = `Without compression: up to ${compact(peakUncompressed)} tokens`;
   return [
     svg("path", { class: "ghost-area", d: stairArea(heights, plotBottom) }),
     svg("path", { class: "ghost", d: stairLine(heights) }),
-    label("ghost-label", CHART.left + 8, CHART.top + 15, note),
-    split && label("scale-note", CHART.left + 8, CHART.top + 30, "The scale is tighter above the window"),
+    label("ghost-label", CHART.left, CHART.top - 8, note),
   ];
 }
 
 function windowLine({ y, top }) {
   const right = edgeOf(steps.length) - 6;
   const text = `Context window: ${compact(steps.at(-1).window)}`;
-  if (peakWindow > top) return label("window-label", right, CHART.top + 4, `${text}, far above`);
+  if (peakWindow > top) return label("window-label", right, CHART.top - 8, `${text}, far above`);
   return [
     svg("path", { class: "window", d: stairLine(steps.map((step) => y(step.window))) }),
     label("window-label", right, y(steps.at(-1).window) - 7, text),
   ];
 }
 
-function lane(layer, row, y) {
+function laneMarks(lane, row, y) {
   const level = plotBottom + (row + 1) * CHART.lane;
-  const marks = compressions
-    .filter((edit) => edit.layer === layer)
-    .map(({ step }) => [
-      layer !== "offload" &&
-        svg("path", { class: `drop c-${layer}`, d: `M${middleOf(step)} ${level - 8}V${y(step.window)}` }),
-      label(`mark c-${layer}`, middleOf(step), level, layerOf(layer).glyph),
-    ]);
-  return [label("tick", CHART.left - 10, level, layerOf(layer).label), marks];
+  const marks = lane.steps.map((step) => [
+    lane.drops &&
+      svg("path", { class: `drop c-${lane.colour}`, d: `M${middleOf(step)} ${level - 8}V${y(step.window)}` }),
+    label(`mark c-${lane.colour}`, middleOf(step), level, lane.glyph),
+  ]);
+  return [label("tick", CHART.left - 10, level, lane.label), marks];
 }
 
 function presence() {
-  return state.found?.runs.map(({ first, last }) => {
-    const box = { x: edgeOf(first.number - 1), width: (last.number - first.number + 1) * column };
-    return [
-      svg("rect", { ...box, class: "presence-wash", y: CHART.top, height: CHART.plot }),
-      svg("rect", { ...box, class: "presence", y: plotBottom + 1, height: 4 }),
-    ];
-  });
+  return state.found?.spans
+    .filter(({ forms }) => forms.length)
+    .map(({ first, last, forms }) => {
+      const box = { x: edgeOf(first.number - 1), width: (last.number - first.number + 1) * column };
+      return [
+        forms[0] === "whole" && svg("rect", { ...box, class: "presence-wash", y: CHART.top, height: CHART.plot }),
+        svg("rect", { ...box, class: `presence c-${strengthOf(forms)}`, y: plotBottom + 1, height: 5 }),
+      ];
+    });
 }
 
 function drawChart() {
   const width = byId("chart").clientWidth;
-  const height = plotBottom + layersUsed.length * CHART.lane + CHART.axis;
+  const height = plotBottom + lanes.length * CHART.lane + CHART.axis;
   column = (width - CHART.left - CHART.right) / steps.length;
   const scale = verticalScale();
   const inPlot = (tokens) => Math.max(scale.y(tokens), CHART.top);
@@ -110,13 +120,14 @@ function drawChart() {
     presence(),
     uncompressedCurve(scale),
     stackedBands(scale.y),
-    layersUsed.map((layer, row) => lane(layer, row, inPlot)),
+    lanes.map((lane, row) => laneMarks(lane, row, inPlot)),
     windowLine(scale),
     label("tick", CHART.left - 10, height - 4, "Step"),
     numbers.map((number) => label("tick centred", edgeOf(number - 0.5), height - 4, full(number))),
     svg("rect", { id: "cursor", y: cursorTop, height: height - cursorTop - 15, rx: 3 }),
   );
   put(byId("chart"), drawing);
+  byId("scale-note").hidden = !scale.split;
   moveCursor();
 }
 
@@ -133,12 +144,11 @@ const MARK_REACH = 9;
 function stepUnder(event) {
   const box = byId("chart").getBoundingClientRect();
   const [x, y] = [event.clientX - box.left, event.clientY - box.top];
-  const layer = layersUsed[Math.floor((y - plotBottom - 4) / CHART.lane)];
-  const distance = (edit) => Math.abs(middleOf(edit.step) - x);
-  const near = compressions.filter((edit) => edit.layer === layer && distance(edit) < MARK_REACH);
-  if (near.length) return { step: near.sort((a, b) => distance(a) - distance(b))[0].step, onMark: true };
-  const index = Math.floor((x - CHART.left) / column);
-  return { step: steps[Math.min(Math.max(index, 0), steps.length - 1)], onMark: false };
+  const lane = lanes[Math.floor((y - plotBottom - 4) / CHART.lane)];
+  const distance = (step) => Math.abs(middleOf(step) - x);
+  const near = lane?.steps.filter((step) => distance(step) < MARK_REACH);
+  if (near?.length) return { step: near.sort((a, b) => distance(a) - distance(b))[0], tab: lane.tab };
+  return { step: stepAt(Math.floor((x - CHART.left) / column) + 1) };
 }
 
 function showTip(event) {
@@ -147,6 +157,7 @@ function showTip(event) {
     byId("tip"),
     html("b", {}, `Step ${step.number}: ${counted(step.tokens, "token")}`),
     step.uncompressed > step.tokens && span("soft", `${full(step.uncompressed)} without compression`),
+    step.error && span("", "The call failed"),
     step.edits.map((edit) => span("", glyph(edit.layer), `${layerOf(edit.layer).label} ${shrinkage(edit)}`)),
   );
   tip.hidden = false;

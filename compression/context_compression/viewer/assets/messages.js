@@ -1,125 +1,130 @@
-// A request, the changes that a compression made to it, and stored files.
+// One message, summary or stored file, as a row that opens.
 
 const NOT_RECORDED = 'Run the agent with record="all" to keep the text of every step.';
 const PREVIEW_CHARS = 220;
-const OPEN_CHANGES = 4;
 const EXCERPT_CHARS = 4000;
+const STORED_PATH = /\/workspace\/\.cache\/[\w/-]+\.\w+/;
 
-const textBlock = (text) => html("pre", {}, marked(text, state.found?.pattern));
-const fileButton = (path) => button("link", () => openFile(path), `Open ${path.split("/").at(-1)}`);
+const pathLink = (path) => (files.has(path) ? link({ file: path }, path) : path);
+const withLinks = (text) => wrapped(text, STORED_PATH, pathLink);
+const textBlock = (text) => html("pre", {}, marked(text, state.found?.pattern, withLinks));
+const fileLink = (path) => html("p", { class: "opens" }, link({ file: path }, `Open ${fileName(path)}`));
+const badge = (name) => name && span(`badge ${name}`, name);
+const matches = (text) => state.found?.pattern.test(text);
+const firstLine = (text) => oneLine(text.slice(0, PREVIEW_CHARS));
 
 function messageBody(item) {
+  const isLinked = (path) => !matches(path) && textsOf(item).some((text) => text.includes(path));
+  const known = item.parts.length ? "The rest of this message" : "The text of this message";
   return html(
     "div",
     { class: "body" },
-    pathsOf(item).map(fileButton),
-    !item.recorded && notice(`The text of this message was not recorded, or is lost. ${NOT_RECORDED}`),
+    pathsOf(item)
+      .filter((path) => !isLinked(path))
+      .map(fileLink),
+    !item.recorded && notice(`${known} was not recorded, or is lost. ${NOT_RECORDED}`),
     html(
       "div",
       { class: "parts" },
-      item.parts.map(([name, number]) => [name && span("part", name), textBlock(texts[number])]),
+      item.parts.map(({ label, text }) => [label && span("part", label), textBlock(texts[text])]),
     ),
   );
+}
+
+function sectionRow({ label, text, source }, { open, isNew }) {
+  const heading = [
+    span("kind", label),
+    source && span("soft", `on ${range("message", ...source)}`),
+    badge(isNew && "new"),
+    badge(matches(texts[text]) && "match"),
+    span("number", counted(texts[text].length, "character")),
+  ];
+  return disclosure("message section", heading, () => textBlock(texts[text]), open);
+}
+
+// A summary can be many screens long, so it opens by section: the first that matches, or else the newest notes.
+function summaryBody(item) {
+  const [heading, ...sections] = item.parts;
+  const old = state.tab === "changes" && ofKind("summary", messagesBefore(state.step));
+  const isNew = (part) =>
+    old && old !== item && part.source && !old.parts.some(({ source }) => `${source}` === `${part.source}`);
+  const matching = sections.filter((part) => matches(texts[part.text]));
+  const usual = sections.findLast((part) => part.source) ?? sections[0];
+  const opened = matching.find((part) => part.form === "whole") ?? matching[0] ?? usual;
+  const rows = sections.map((part) => sectionRow(part, { open: part === opened, isNew: isNew(part) }));
+  return html("div", { class: "body" }, textBlock(texts[heading.text]), list(rows));
 }
 
 function previewOf(item) {
   if (!item.recorded) return "text not recorded";
-  const part = item.parts.find(([name]) => !name) ?? item.parts[0];
-  return part ? oneLine(texts[part[1]].slice(0, PREVIEW_CHARS)) : "";
+  const part = item.parts.find(({ label }) => !label) ?? item.parts[0];
+  return part && !["summary", "names"].includes(item.kind) ? firstLine(texts[part.text]) : "";
 }
 
 // A user's message that is shortened always names where the rest went.
-const editOf = (item) => (item.kind === "user" && !item.paths.length ? "recalled" : "shortened");
+function editOf(item) {
+  if (item.kind !== "user" || item.paths.length) return "shortened";
+  return item.tokens > items[item.original].tokens && "recalled";
+}
 
-// A body is built when it is first opened, since a request can hold thousands of messages.
-function messageRow(item, { open = false, badge = null } = {}) {
+function messageRow(item, { open = false, isNew = false } = {}) {
   const badges = [
-    badge,
-    state.found?.items.has(item) && "match",
+    isNew && "new",
+    state.found?.formsIn.get(item).length && "match",
     item.failed && "error",
     item.original !== null ? editOf(item) : item.offloaded && "offloaded",
   ];
-  const summary = html(
-    "summary",
-    {},
+  const subject = item.kind === "schemas" ? counted(item.parts.length, "tool") : item.subject;
+  const heading = [
     span("position", item.position && `${item.position}`),
     span("kind", swatch(colourOf(item.kind)), kindLabel(item.kind)),
-    badges.map((name) => name && span(`badge ${name}`, name)),
-    span("preview", item.subject && html("b", {}, `${item.subject} `), previewOf(item)),
+    badges.map(badge),
+    span("preview", subject && html("b", {}, `${subject} `), previewOf(item)),
     span("number", item.tokens !== null && full(item.tokens)),
-  );
-  const build = () => row.children.length === 1 && row.append(messageBody(item));
-  const row = html("details", { class: "message", toggle: build }, summary);
-  if (open) build();
-  row.open = open;
-  return row;
-}
-
-function requestPanel(step) {
-  const request = requestOf(step);
-  const missing = request.filter((item) => !item.recorded).length;
-  const known = step.earlier && (messagesOf(earlierThan(step)).findLast((item) => item.position)?.position ?? 0);
-  const firstMatch = request.find((item) => state.found?.items.has(item));
-  return [
-    missing > 0 && notice(`The text of ${counted(missing, "message")} was not recorded. ${NOT_RECORDED}`),
-    html(
-      "div",
-      { id: "request" },
-      request.map((item) => messageRow(item, { open: item === firstMatch, badge: item.position > known && "new" })),
-    ),
-    step.reply !== null && [html("h3", {}, "The model's reply"), messageRow(items[step.reply])],
   ];
+  const body = () => (item.kind === "summary" ? summaryBody(item) : messageBody(item));
+  return disclosure(`message ${["summary", "names"].includes(item.kind) ? item.kind : ""}`, heading, body, open);
 }
 
-function storedRow(path, step) {
+// The first of these messages that has what is searched for, in the best form that any of them has it.
+function firstMatch(messages) {
+  const forms = FORMS.map((form) => messages.find((item) => state.found?.formsIn.get(item).includes(form)));
+  return forms.find(Boolean);
+}
+
+function messageList(messages, open = firstMatch(messages)) {
+  if (!messages.length) return notice("These messages were logged by another session.");
+  return list(messages.map((item) => messageRow(item, { open: item === open })));
+}
+
+// It begins at the first match, if there is one past its opening.
+function storedRow(path, tokens) {
   const file = files.get(path);
-  const tokens = step.edits.find((edit) => edit.paths?.includes(path))?.tokens_before;
-  const text = file.problem ?? texts[file.head].slice(0, EXCERPT_CHARS);
-  const summary = html(
-    "summary",
-    {},
+  const whole = file.problem ?? texts[file.head];
+  const at = state.found ? whole.search(state.found.pattern) : 0;
+  const from = at < EXCERPT_CHARS / 2 ? 0 : at - EXCERPT_CHARS / 2;
+  const heading = [
     span("kind", "The whole result"),
-    span("preview", file.size > EXCERPT_CHARS && `${counted(file.size, "character")}, which begin:`),
+    span(
+      "preview",
+      file.size > EXCERPT_CHARS && `${counted(file.size, "character")}, ${from ? "among them" : "which begin"}:`,
+    ),
     span("number", tokens && full(tokens)),
-  );
-  const body = html("div", { class: "body" }, fileButton(path), html("div", { class: "parts" }, textBlock(text)));
-  return html("details", { class: "message", open: "" }, summary, body);
+  ];
+  const excerpt = html("div", { class: "parts" }, textBlock(whole.slice(from, from + EXCERPT_CHARS)));
+  return disclosure("message", heading, () => html("div", { class: "body" }, fileLink(path), excerpt), true);
 }
 
-function changeRow({ before, path, after }, step, open) {
-  const old = path
-    ? storedRow(path, step)
-    : before.map((item) => messageRow(item, { open: open && before.length === 1 }));
-  return html(
-    "div",
-    { class: "change" },
-    html("div", { class: "before" }, old),
-    html("div", { class: "after" }, after ? messageRow(after, { open }) : span("soft", "Nothing is sent instead.")),
-  );
-}
-
-function changesPanel(step) {
-  if (!step.edits.length)
-    return html("p", { class: "empty" }, "Nothing was compressed at this step. Press ] or [ to go to one.");
-  const headline = (edit) => {
-    const { label: name, did } = layerOf(edit.layer);
-    return html(
-      "p",
-      { class: "edit" },
-      glyph(edit.layer),
-      html("b", {}, `${name}: ${shrinkage(edit)} tokens `),
-      span("soft", did),
-    );
-  };
+function archiveBody({ messages, previous }) {
   return [
-    step.edits.map(headline),
-    html("div", { class: "sides" }, html("h3", {}, "Before"), html("h3", {}, "After")),
-    changesAt(step).map((change, at) => changeRow(change, step, at < OPEN_CHANGES)),
+    previous && html("p", { class: "opens" }, "Earlier messages are in ", pathLink(previous)),
+    messageList(messages.map((number) => items[number])),
   ];
 }
 
 function fileBody(file, path) {
   if (file.problem) return notice(file.problem);
+  if (file.messages) return archiveBody(file);
   const [head, tail] = fileTexts(file).map(textBlock);
   if (!file.omitted) return head;
   const omitted = `${full(file.omitted)} of its ${counted(file.size, "character")}`;
@@ -131,10 +136,14 @@ function fileBody(file, path) {
   ];
 }
 
-function openFile(path) {
+const originOf = (file) => `Stored at step ${file.step} by ${layerName(file.layer)}`;
+
+function showFile(path) {
+  if (!path) return byId("file").close();
   put(byId("file-path"), path);
+  put(byId("file-origin"), originOf(files.get(path)));
   const body = put(byId("file-body"), fileBody(files.get(path), path));
-  byId("file").showModal();
+  if (!byId("file").open) byId("file").showModal();
   body.focus();
   body.scrollTop = 0;
   body.querySelector("mark")?.scrollIntoView({ block: "center" });

@@ -3,17 +3,18 @@
 const session = JSON.parse(byId("data").textContent);
 const { steps, links, items, texts } = session;
 const files = new Map(Object.entries(session.files));
-const state = { step: steps.at(-1), changes: false, oneScale: false, found: null };
+const state = { oneScale: false, unfolded: false, found: null }; // and what the address holds
 
 const LAYERS = {
-  offload: { label: "Offload", glyph: "●", did: "a large result became a preview and a path" },
-  truncate: { label: "Truncate", glyph: "▲", did: "old writes and results became pointers" },
-  summary: { label: "Summary", glyph: "◆", did: "the history went to an archive" },
+  offload: { label: "Offload", number: 1, glyph: "●", did: "a large result became a preview and a path" },
+  truncate: { label: "Truncate", number: 2, glyph: "▲", did: "old writes and results became pointers" },
+  summary: { label: "Summary", number: 3, glyph: "◆", did: "old rounds went to an archive, and notes stand for them" },
   window: { label: "Window", glyph: "◆", did: "the oldest turns went to an archive" },
   retrieval: { label: "Retrieval", glyph: "●", did: "archived turns came back with the new message" },
   last_resort: { label: "Last resort", glyph: "■", did: "the largest parts became pointers" },
 };
 const layerOf = (name) => LAYERS[name] ?? { label: name, glyph: "■", did: "" };
+const layerName = (name) => `${layerOf(name).number ? `layer ${layerOf(name).number} ` : ""}${name.replace("_", " ")}`;
 const compressions = steps.flatMap((step) => step.edits.map((edit) => ({ ...edit, step })));
 const layersUsed = [...new Set([...Object.keys(LAYERS), ...compressions.map((edit) => edit.layer)])].filter((layer) =>
   compressions.some((edit) => edit.layer === layer),
@@ -23,7 +24,7 @@ const KINDS = {
   system: "System",
   schemas: "Tool schemas",
   summary: "Summary",
-  names: "Names",
+  names: "List of names",
   user: "User",
   assistant: "Assistant",
 };
@@ -52,39 +53,60 @@ const colourOf = (kind) => bands.find((band) => band.kinds.includes(kind))?.colo
 const swatch = (colour) => span(`swatch c-${colour}`);
 const glyph = (layer) => span(`glyph c-${layer}`, layerOf(layer).glyph);
 
-function messagesOf(step) {
-  const messages = [];
-  for (let link = step.link; link >= 0; link = links[link][0]) messages.push(items[links[link][1]]);
-  return messages.reverse();
+function itemsUpTo(last) {
+  const found = [];
+  for (let link = last; link >= 0; link = links[link][0]) found.push(items[links[link][1]]);
+  return found.reverse();
 }
 
+const messagesOf = (step) => itemsUpTo(step.link);
 const requestOf = (step) => [...step.prompt.map((number) => items[number]), ...messagesOf(step)];
-const earlierThan = (step) => (step.earlier ? steps[step.earlier - 1] : null);
-const textsOf = (item) => item.parts.map(([, number]) => texts[number]);
+const stepAt = (number) => steps[Math.min(Math.max(number, 1), steps.length) - 1];
+const isFork = (step) => step.number > 1 && step.earlier !== step.number - 1;
+const messagesBefore = (step) => (step.earlier ? messagesOf(stepAt(step.earlier)) : []);
+const ofKind = (kind, request) => request.find((item) => item.kind === kind);
+const textsOf = (item) => item.parts.map((part) => texts[part.text]);
 const pathsOf = (item) => [...new Set([item.offloaded, ...item.paths])].filter((path) => files.has(path));
-const fileTexts = (file) => [file.head, file.tail].filter((number) => number !== undefined).map((n) => texts[n]);
+const fileName = (path) => path.split("/").at(-1);
+
+function fileTexts(file) {
+  if (file.messages) return file.messages.flatMap((number) => textsOf(items[number]));
+  return [file.head, file.tail].filter((number) => number !== undefined).map((number) => texts[number]);
+}
 
 // How a step's request differs from the one that it carries on from, new messages aside.
 function changesAt(step) {
-  const before = step.earlier ? messagesOf(earlierThan(step)) : [];
-  const after = messagesOf(step);
+  const [before, after] = [messagesBefore(step), messagesOf(step)];
   const was = new Map(before.map((item) => [item.position, item]));
-  const kept = new Set(after.map((item) => item.position));
-  const summary = after.find((item) => item.kind === "summary" && !before.includes(item));
-  const gone = before.filter((item) => item.kind === "summary" || (item.position && !kept.has(item.position)));
-  const changes = [];
-  for (const item of after.filter((item) => item.position)) {
-    const old = was.get(item.position);
-    if (!old && item.offloaded) changes.push({ path: item.offloaded, after: item });
-    else if (item.original !== null && old !== item)
-      changes.push({ before: [old ?? items[item.original]], after: item });
-  }
-  // A chat's bare window puts nothing in the place of what it archives.
-  if (!summary) {
-    const dropped = gone.filter((item) => item.position);
-    return dropped.length ? [{ before: dropped, after: null }, ...changes] : changes;
-  }
-  // Under another layer, only the summary's list of names has changed, which matters least.
-  const isNew = step.edits.some((edit) => edit.layer === "summary");
-  return changes.toSpliced(isNew ? 0 : changes.length, 0, { before: gone, after: summary });
+  const edited = after
+    .filter((item) => item.position)
+    .map((item) => {
+      const old = was.get(item.position);
+      if (!old && item.offloaded) return { path: item.offloaded, after: [item] };
+      return item.original !== null && old !== item && { before: [old ?? items[item.original]], after: [item] };
+    });
+  return [archiving(step, before, after), ...edited, namesChange(before, after)].filter(Boolean);
+}
+
+// A chat's bare window puts nothing in the place of what it archives.
+function archiving(step, before, after) {
+  const [old, summary] = [ofKind("summary", before), ofKind("summary", after)];
+  const firstShown = (request) => request.find((item) => item.position)?.position;
+  const [from, to] = [old ? old.covers + 1 : (firstShown(before) ?? 1), firstShown(after) ?? Infinity];
+  // A result can be archived before any request has had it, so the history fills in what the last one lacked.
+  const sent = new Map(before.map((item) => [item.position, item]));
+  const gone = itemsUpTo(step.history)
+    .filter(({ position }) => position >= from && position < to)
+    .map((item) => sent.get(item.position) ?? item);
+  const isNew = summary ? summary.paths[0] !== old?.paths[0] : gone.length > 0;
+  return isNew && { before: [old, ...gone].filter(Boolean), after: summary ? [summary] : [] };
+}
+
+// In cuts of format 1 the list could be added to a result, which is then shown with it.
+function namesChange(before, after) {
+  const [old, names] = [ofKind("names", before), ofKind("names", after)];
+  if (old?.parts[0].text === names?.parts[0].text && old?.subject === names?.subject) return null;
+  const carrier = after[after.indexOf(names) - 1];
+  const side = (list) => [carrier?.position && carrier, list].filter(Boolean);
+  return { before: side(old), after: side(names) };
 }
