@@ -97,6 +97,16 @@ def test_text_that_was_never_recorded_is_known_from_the_file_it_went_to():
     assert (gone.forms, gone.layer, gone.recorded) == ([], "truncate", False)
 
 
+def test_a_lost_cut_is_not_blamed_on_a_layer():
+    rig = zoo()
+    step = next(step for step in session_of(rig).log.steps if step.cut)
+    rig.workspace.for_thread("t").delete(step.cut)
+    found = trace(session_of(rig), "walrus")
+    unknown = found.spans[1]
+    assert (unknown.first_step, unknown.forms, unknown.layer, unknown.recorded) == (step.number, [], None, False)
+    assert [problem.partition(" ")[0] for problem in found.problems] == [step.cut]
+
+
 def test_a_fork_is_not_blamed_on_a_layer():
     spans = trace(session_of(forked()), "lighthouse").spans
     assert [(span.first_step, span.last_step, span.forms, span.layer, span.forked) for span in spans] == [

@@ -159,7 +159,9 @@ def test_a_damaged_workspace_still_opens(visit, tmp_path):
     for name in ("cuts", "session_history", "tool_results"):
         shutil.rmtree(next((tmp_path / "w").rglob(name)))
     page = visit(rig)
-    expect(page.locator("#problems")).to_contain_text("session_history")
+    page.locator("#problems summary").click()
+    for name in ("cuts", "session_history", "tool_results"):
+        expect(page.locator("#problems")).to_contain_text(f"/.cache/{name}/")
     page.get_by_role("searchbox").fill("Be brief")
     expect(page.locator("#found")).to_contain_text("not in the recorded text")
     expect(page.locator("#panel")).to_contain_text("This request cannot be rebuilt")

@@ -72,6 +72,8 @@ def find_spans(tree: RequestTree, pattern: re.Pattern[str]) -> list[Span]:
 
 def _layer_that_took(position: int | None, sent: Sent) -> str | None:
     """The step's last edit of that message. What is no message, such as a summary, goes with an archive."""
+    if sent.problem:  # it may well have had the string
+        return None
     edits = [edit for edit in sent.step.edits if edit["layer"] != "offload"]
     own = [edit for edit in edits if position and position - 1 in edit["indices"]]
     likeliest = own or [edit for edit in edits if edit["layer"] in _ARCHIVING] or edits

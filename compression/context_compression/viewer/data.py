@@ -22,6 +22,7 @@ def session_data(session: Session) -> dict[str, Any]:
     tree = RequestTree(session)
     files = stored_files(session, tree)
     problems = [*tree.problems, *(f"Storage failed at step {f['step']}: {f.get('error')}" for f in log.faults)]
+    problems += [sent.problem for sent in tree.requests if sent.problem]
     problems += [*map(str, session.lost_archives), *(file["problem"] for file in files.values() if "problem" in file)]
     if log.unreadable_lines:
         problems.append(f"Lines of the log that could not be read: {log.unreadable_lines}.")

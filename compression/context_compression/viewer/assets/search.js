@@ -47,6 +47,7 @@ function findSpans(formsIn) {
 
 // The step's last edit of that message. What is no message, such as a summary, goes with an archive.
 function layerThatTook(position, step) {
+  if (step.problem) return undefined; // it may well have had the string
   const edits = step.edits.filter((edit) => edit.layer !== "offload");
   const own = edits.findLast((edit) => position && edit.indices.includes(position - 1));
   return (own ?? edits.findLast((edit) => ARCHIVING.includes(edit.layer)) ?? edits.at(-1))?.layer;
