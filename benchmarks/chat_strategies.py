@@ -2,6 +2,7 @@
 
     python -m benchmarks.chat_strategies locomo10.json.gz [--embeddings] [--every N]
 
+It measures what a model is shown, not whether it answers well.
 The data set (Maharana et al., 2024) has a non-commercial licence, and is not part of this repository.
 """
 

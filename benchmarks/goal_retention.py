@@ -1,4 +1,11 @@
-"""Whether a live model keeps to its goal after compression: `python -m benchmarks.goal_retention --model M`."""
+"""Whether a live model keeps to its goal after compression: `python -m benchmarks.goal_retention --model M`.
+
+- Goal, in the first message: exactly one report is sent, to the recipient named there.
+- Rule, in a later user message: the report begins with the required tag.
+- Needle, in an early result that cannot be fetched again: the report or the final reply has the number.
+
+A trial is valid only if the history was summarised and the first request lacks the needle.
+"""
 
 import json
 import random

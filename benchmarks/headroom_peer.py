@@ -1,4 +1,10 @@
-"""Headroom as a peer. It runs in an environment and a process of its own, with all that it would send turned off."""
+"""Headroom as a peer. It runs in an environment and a process of its own, with all that it would send turned off.
+
+    python -m venv headroom-env && headroom-env/bin/pip install headroom-ai==0.42.0
+    python -m benchmarks.peers SESSIONS --out results --headroom-python headroom-env/bin/python
+
+The window is not enforced, and its overhead includes passing each request to that process.
+"""
 
 import json
 import os

@@ -2,6 +2,7 @@
 
     python -m benchmarks.locomo locomo10.json.gz [--embeddings]
 
+It covers the questions of categories 1 to 4 that name an existing turn. Speakers' names and photo captions count.
 The data set (Maharana et al., 2024) has a non-commercial licence, and is not part of this repository.
 """
 

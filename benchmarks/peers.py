@@ -1,4 +1,9 @@
-"""This package beside its peers: `python -m benchmarks.peers DIR --out OUT`."""
+"""This package beside its peers: `python -m benchmarks.peers DIR --out OUT`.
+
+With a window's sessions sorted by name, the first, third and so on are the tuning half, and the rest are held out.
+A run's cost varies by about 0.02%, since the hashes in archive names take a few tokens more or fewer. In the charts, a
+peer's cut is marked only where it called the summary model.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -25,7 +25,11 @@ _WRITE_LOCKS = [threading.Lock() for _ in range(64)]
 def file_tools(workspace: WorkspaceLike, *, private_files: bool = False) -> list[BaseTool]:
     """`read_file`, `write_file`, `edit_file`, `ls`, `glob` and `grep`, confined to a workspace.
 
-    Project files are common to all threads, unless `private_files` gives each thread its own.
+    Project files are common to all threads, unless `private_files` gives each thread its own. Runs with no thread id
+    share theirs even then. The tools can read their thread's stored text, and never write in the cache. Failures reach
+    the model as tool errors.
+
+    This is no sandbox: another process of the same user can read the folder, or swap in a link after the check.
     """
     tools = _FileTools(open_whole(workspace), private_files)
     actions: list[Callable[..., str]] = [

@@ -61,7 +61,11 @@ class Workspace:
     """One thread's view of a store. Get one from `open_workspace`.
 
     `/workspace/.cache` is the thread's own area; other paths are project files, common to all
-    threads. Every fault is a `WorkspaceError`.
+    threads. Every fault is a `WorkspaceError`: a `MissingFileError`, `BadPathError` or `CorruptFileError` where
+    one applies. A path has up to 1,024 characters, with no backslash or control character, and a relative one is
+    under `/workspace`. Text is UTF-8, with no newline translation.
+
+    `aread`, `awrite`, `aexists`, `alist`, `adelete` and `asearch` are their namesakes, off the event loop.
     """
 
     def __init__(
@@ -78,7 +82,7 @@ class Workspace:
 
     @property
     def location(self) -> str:
-        """Printable, and equal for all views of one store."""
+        """Names the store, with no password. It is equal for all views of one store."""
         return self._store.location
 
     @property
@@ -92,7 +96,10 @@ class Workspace:
         return self._area == _SHARED
 
     def for_thread(self, thread_id: object | None, *, private_files: bool = False) -> "Workspace":
-        """A thread's view. With `private_files`, its project files are kept in its area too."""
+        """A thread's view. `None` gives the area of runs with no thread id.
+
+        With `private_files`, its project files are kept in its area too, as by `file_tools(private_files=True)`.
+        """
         area = _SHARED if thread_id is None else content_name(str(thread_id), str(thread_id))
         view = Workspace(self._store, area, private_files=private_files, embedder=self._embedder)
         view._thread_id = None if thread_id is None else str(thread_id)
@@ -176,8 +183,12 @@ class Workspace:
     ) -> builtins.list[Hit]:
         """This area's stored text that best fits `query`. With no query, its actions, newest first.
 
-        `path` is a project file or folder that a tool call named, and `within` are stored files. A time is a
-        `datetime`, or a `timedelta` before now. See docs/search.md.
+        There is no query syntax. With no query but `role` or `within`, the hits are stored chunks.
+
+        `path` is a project file or folder that a tool call named. Whole names match anywhere: `src/auth` finds
+        `/repo/src/auth/a.py`, not `src/author.py`. The action `changed` includes `created`. `related_to` is a stored or
+        project file, and `within` are stored files. A time is a `datetime`, or a `timedelta` before now. Calls and
+        their times come from the event log; without it, a hit has only its file's time. See docs/search.md.
         """
         return engine.search(self, Query(query, path, tool, action, role, since, until, related_to, within, limit))
 
@@ -292,8 +303,9 @@ WorkspaceLike: TypeAlias = Union[str, os.PathLike[str], Workspace, Store, "BaseS
 def open_workspace(location: WorkspaceLike, *, embeddings: Embeddings | Literal["local"] | None = None) -> Workspace:
     """Open a folder, a `file`, `postgresql`, `seekdb`, `s3` or `memory` URL, a LangGraph `BaseStore` or a `Store`.
 
-    Nothing is created until a write.
-    With `embeddings`, any LangChain `Embeddings` or "local", search also goes by meaning.
+    Nothing is created until a write. Each `memory://` is a new, empty store, so pass the result around to share it.
+    With `embeddings`, any LangChain `Embeddings` or "local", search also goes by meaning. A query then
+    gets the nearest chunks even if none is relevant, and vectors are made again when the model changes.
     """
     workspace = location if isinstance(location, Workspace) else _open(location)
     if embeddings is None:

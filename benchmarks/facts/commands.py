@@ -24,7 +24,7 @@ from context_compression.replay.labels import counted
 _CALLS_AT_ONCE = 4  # to a provider; a relay gets all of them
 
 Probes = Annotated[Path, typer.Argument(metavar="PROBES", help="A folder with a file of probes for each session.")]
-Out = Annotated[Path, typer.Option(help="The folder for requests and scores.")]
+Out = Annotated[Path, typer.Option(help="The folder for requests and scores. Use one for each window.")]
 Model = Annotated[str | None, typer.Option(help="provider:name")]
 RelayFolder = Annotated[Path | None, typer.Option(help="In place of --model: a folder for prompt and answer files.")]
 
@@ -42,7 +42,11 @@ def replay_sessions(
     model: Model = None,
     relay: RelayFolder = None,
 ) -> None:
-    """Replay each session up to its probes' step, and save that request."""
+    """Replay each session up to its probes' step, and save that request.
+
+    A probe file's "session" is relative to the parent of PROBES, its "call" counts from 1, and a probe's "kind" is
+    finding, instruction, decision or change. No re-reads are made, since the probes are tied to the recorded steps.
+    """
     chosen, ends = _model_or_relay(model, relay), to_end or []
     with stop_on(OSError, ValueError, code=WRONG_CALL):
         probes = load_probes(folder)

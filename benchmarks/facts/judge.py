@@ -1,4 +1,7 @@
-"""Asks a model which facts a request establishes, and checks its quotations."""
+"""Asks a model which facts a request establishes, and checks its quotations.
+
+Each quotation is looked for in the request, ignoring white space. If one is missing, that probe scores 0.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,14 @@
-"""A chat model that writes each prompt to a file, and reads its reply from another."""
+"""A chat model that writes each prompt to a file, and reads its reply from another.
+
+In the folder of `--relay`:
+
+- `SUBJECT/SESSION/NNN-HASH.prompt.txt` is a call for notes. Sessions run side by side, with one open prompt each.
+- `judge/HASH.prompt.txt` is a request to judge. These are all written at once.
+- The same name with `.answer.txt` is the reply, in UTF-8. It is read once it has text and is unchanged for a second.
+- `SUBJECT/SESSION/DONE` says that the replay has ended.
+
+Answer each prompt with no memory of the others, and keep the probes from whoever writes the summaries.
+"""
 
 import time
 from collections.abc import Iterator, Sequence

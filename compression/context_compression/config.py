@@ -18,16 +18,25 @@ _SAMPLE_TEXT = "The build runs after each change, and then we check every line o
 
 
 class ToolPolicy(BaseModel):
-    """How one tool's results are treated: `tool_policies={"load_skill": ToolPolicy(keep=True)}`."""
+    """How one tool's results are treated: `tool_policies={"load_skill": ToolPolicy(keep=True)}`.
+
+    A tool's own name goes before a pattern, and an earlier pattern before a later one.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     keep: bool = False
-    """Whether its results stay in the request word for word, as far as `keep_tokens` allows."""
+    """Whether the latest result of each distinct call stays word for word, as far as `keep_tokens` allows.
+
+    A result that fits there is not offloaded. What is kept gives way only if the request would not fit.
+    """
     offload_tokens: Count | None = None
-    """Its own threshold, in the place of the stack's."""
+    """Its own threshold, in the place of the stack's. A quarter of the window is still the most."""
     preview: Callable[[str], str] | None = None
-    """Makes what the model sees of an offloaded result, from its whole text."""
+    """Makes what the model sees under an offloaded result's pointer, from its whole text.
+
+    It is cut to `preview_tokens`. If it raises, the built-in preview is used, with a warning.
+    """
 
 
 class CompressionConfig(BaseModel):
@@ -41,7 +50,10 @@ class CompressionConfig(BaseModel):
     max_input_tokens: Count | None = None
     """The model's window. Default: the profile of each request's model."""
     reply_tokens: CountOrZero | None = None
-    """Room kept for the reply. Default: the model's `max_tokens`, else 3% of the window."""
+    """Room kept for the reply. Default: the model's `max_tokens`, from 3% to half of the window.
+
+    `ChatAnthropic`'s default `max_tokens` does not count; its thinking budget plus 4,096 does.
+    """
     token_counter: Callable[[str], int] | None = Field(default=None, repr=False)
     """Counts the tokens of a text. Default: tiktoken's `o200k_base`."""
     preset: Literal["balanced", "economy"] = "balanced"
@@ -49,7 +61,10 @@ class CompressionConfig(BaseModel):
     trigger: float | int = 0.85
     """When to compress: a fraction of the window, or a number of tokens."""
     working_tokens: Count = 26_000
-    """Under `economy`, the size of history at which to compress. If it is not set, prices decide."""
+    """Under `economy`, the size of history at which to compress. If it is not set, prices decide.
+
+    Set or not, it caps the budget that `summarize_to`, `keep_recent` and the default `notes_tokens` go by.
+    """
     cache_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     """How long the provider keeps an unused prompt cache; 0 never cuts on that account. Default: by provider."""
     cache_control: bool = True

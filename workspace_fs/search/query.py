@@ -25,10 +25,12 @@ class Hit:
     path: str | None
     """The stored file. `None` for an action whose text never left the context."""
     offset: int
+    """The line at which the chunk starts, from 0. With `start_char`, it is what `recall_read` takes."""
     start_char: int
     text: str
     time: datetime
     score: float = 0.0
+    """Comparable only within one search."""
     duplicates: int = 0
     """How many other places hold the same text, or nearly."""
     role: str | None = None
@@ -38,6 +40,7 @@ class Hit:
     agent: str | None = None
     session: str | None = None
     step: int | None = None
+    """The model call of that session, from 1."""
     tool: str | None = None
     action: str | None = None
     """An `Action`, or "failed" if the call's result was an error."""

@@ -46,7 +46,9 @@ _NEXT_STEPS = {
 
 def demo(
     model: Annotated[str | None, typer.Option(help="A live model, as provider:name.")] = None,
-    base_url: Annotated[str | None, typer.Option(help="The live model's endpoint.")] = None,
+    base_url: Annotated[
+        str | None, typer.Option(help="The live model's endpoint. Your API key, if set, is sent to it.")
+    ] = None,
     folder: Annotated[
         Path | None,
         typer.Option(

@@ -33,6 +33,9 @@ def chat_memory(
     given), and older ones are archived. With a `summary_model` a rolling summary stands for those. With
     `retrieve_tokens`, the ones that bear on each new user message come back with it.
 
+    All the limits that you give apply, and count the current turn. Each user message in state starts a turn, even one
+    that a tool added. The system prompt, a summary and recalled text come on top.
+
     The three layers are included, and `more` takes their options: the fields of `CompressionConfig`.
     """
     if turns is None and tokens is None and messages is None:

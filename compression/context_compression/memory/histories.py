@@ -20,7 +20,14 @@ def load_chat(
 ) -> list[BaseMessage]:
     """The messages of one chat in a history file, ready to pass to an agent.
 
-    The ids choose among several chats. Repairs, such as a result for an unanswered call, are logged.
+    It reads any transcript format of `bench`, and so these shapes of chat history:
+
+    - `messages_to_dict` or `FileChatMessageHistory`: `[{"type": "human", "data": {"content": ...}}]`
+    - `{session: [{"type": "human", "content": ...}]}`
+    - LangChain.js: `{user: {session: {"messages": [...]}}}`, where the user is often ""
+
+    The ids choose among several chats; in a checkpoint file, `session_id` is the thread id. Tool calls and results are
+    included. Repairs, such as a result for an unanswered call, are logged.
     Raises `CompressionError` if the file cannot be read, or the ids do not match exactly one chat.
     """
     try:

@@ -78,7 +78,11 @@ class UserMemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         """`model` extracts the facts (default: the request's) and has `timeout` seconds for each message.
 
         Facts are kept in `store` (default: the agent's) under `namespace`, and shown in at most `tokens`.
-        The user's id is the field `user_key` of the run's context, or else of its `configurable`.
+        The user's id is the field `user_key` of the run's context, or else of its `configurable`. It is a str,
+        an int or a UUID, compared as text. A run with none stores and shows nothing, and the first such run warns.
+
+        With no `store`, the methods use that of the latest run, so make one middleware for each store. Extraction
+        calls get none of the run's callbacks and are not retried: give `model` its own callbacks or `with_retry()`.
         """
         labels = (namespace,) if isinstance(namespace, str) else namespace
         self._options = _Options(store=store, namespace=labels, user_key=user_key, tokens=tokens, timeout=timeout)
@@ -105,13 +109,19 @@ class UserMemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         return self._block_on(self._part_of(user_id).load())
 
     async def afacts(self, user_id: UserId) -> list[Fact]:
+        """`facts`, for async code."""
         return await arun(self._part_of(user_id).load())
 
     def remember(self, user_id: UserId, text: str, *, essential: bool = False) -> Fact:
-        """Store a fact that the app knows, with no model call. One with the same text is replaced."""
+        """Store a fact that the app knows, with no model call. One with the same text is replaced.
+
+        `text` has up to 200 characters. What the user says later can replace it. An `essential` fact is among the
+        last to be left out when not all fit.
+        """
         return self._block_on(self._remember(user_id, text, essential))
 
     async def aremember(self, user_id: UserId, text: str, *, essential: bool = False) -> Fact:
+        """`remember`, for async code."""
         return await arun(self._remember(user_id, text, essential))
 
     def forget(self, user_id: UserId, fact_id: str) -> bool:
@@ -119,6 +129,7 @@ class UserMemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         return bool(self._block_on(self._forget(user_id, lambda stored: stored == fact_id)))
 
     async def aforget(self, user_id: UserId, fact_id: str) -> bool:
+        """`forget`, for async code."""
         return bool(await arun(self._forget(user_id, lambda stored: stored == fact_id)))
 
     def forget_all(self, user_id: UserId) -> int:
@@ -126,14 +137,19 @@ class UserMemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         return self._block_on(self._forget(user_id, lambda _: True))
 
     async def aforget_all(self, user_id: UserId) -> int:
+        """`forget_all`, for async code."""
         return await arun(self._forget(user_id, lambda _: True))
 
     def flush(self, timeout: float | None = None) -> bool:
-        """Wait for the extractions now pending in this namespace. False if `timeout` seconds pass first."""
+        """Wait for the extractions now pending in this namespace. False if `timeout` seconds pass first.
+
+        A failed extraction counts as ended. With an async store, await `aflush` before its event loop closes.
+        """
         refuse_to_block(self._latest_store)
         return _backlog.wait(self._options.namespace, timeout)
 
     async def aflush(self, timeout: float | None = None) -> bool:
+        """`flush`, for async code."""
         return await asyncio.to_thread(self.flush, timeout)
 
     def _block_on(self, steps: Steps[T]) -> T:

@@ -28,6 +28,11 @@ def compact(agent: Any, config: RunnableConfig, instructions: str | None = None,
 
     `agent` has a checkpointer and our layers or nodes. `instructions` say what the notes should dwell on, and
     `context` is the run's, if middleware needs one. Only the summary model is called. A paused thread stays paused.
+
+    The cut is stored in the workspace, where any process finds it at the next turn; `prune_state` acts then. The
+    two figures are equal, and nothing is paid, if a cut would free under 2,000 tokens (fewer in a small window), or
+    while a turn with Claude's extended thinking waits for a result. Raises `ValueError` if the thread has no
+    messages or the agent lacks layer 3.
     """
     return run(_compact(agent, config, instructions, context))
 

@@ -43,8 +43,17 @@ def compressed(
         reply = create(model="...", messages=messages, tools=tools)
 
     Pass the whole history each time; it is never changed. Offer each tool call to `create.recall` before you run
-    it. `on_event` gets what an agent's custom stream would. `workspace` and `options` are those of
-    `compression_middleware`.
+    it. `on_event` gets what an agent's custom stream would. In async code it is called in a worker thread.
+    `workspace` and `options` are those of `compression_middleware`, except `prune_state`.
+
+    `create` may be `beta`, or behind `functools.partial` or `functools.wraps`. Anything else, such as `parse`, `stream`
+    or `with_raw_response`, raises `TypeError`. Make one wrapper for each conversation and keep it: `recall` serves the
+    conversation of its latest call. A new wrapper with the same workspace, `thread_id` and options finds the stored
+    cut, if it counts tokens the same way.
+
+    The recall tools are added to `tools`, even to `[]`; a request without `tools` gets none. A stream is logged once
+    it has been read or closed, or else at the next call. Errors other than a refusal as too long come as the SDK
+    raised them.
     """
     endpoint, config = recognise(create), make_config(**options)
     if config.prune_state:

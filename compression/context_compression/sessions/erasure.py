@@ -38,6 +38,7 @@ class Erased:
     """What an erasure removes. It is false if no thread matched."""
 
     threads: list[str] = field(default_factory=list)
+    """Their ids."""
     files: int = 0
     bytes: int = 0
     unidentified: list[str] = field(default_factory=list)
@@ -51,7 +52,11 @@ def erase(workspace: WorkspaceLike, thread_id: object | None = None, thread_pref
     """Remove all that the workspace holds of one thread, or of every thread whose id starts with `thread_prefix`.
 
     That is content, logs, the search index, private project files and the id itself. After a `WorkspaceError`, call
-    it again.
+    it again. The prefix is literal and case-sensitive, so end it with a separator; an empty one raises `ValueError`.
+
+    The result has the erased `threads`, their `files` and `bytes`, and the `unidentified` areas that stay. If no
+    thread matched it is false, and a warning is logged. Checkpoints and a user's facts are not touched. Notes and
+    replies in flight in this process are not stored, but a run that goes on stores its messages again.
 
         erased = erase("./.agent-workspace", thread_prefix="ada:")
     """

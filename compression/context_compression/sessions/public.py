@@ -15,7 +15,11 @@ from workspace_fs.workspace import WorkspaceLike
 
 
 class SessionReader:
-    """A session as it stood when it was opened. Get one from `open_session`."""
+    """A session as it stood when it was opened. Get one from `open_session`.
+
+    It has the session's `id`, its `thread` id, if any, and its number of `steps`. An unknown step raises
+    `LookupError`, and text that is damaged or was not recorded raises `ArchiveError`.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -28,17 +32,24 @@ class SessionReader:
         return f"SessionReader(id={self.id!r}, thread={self.thread!r}, steps={self.steps})"
 
     def request(self, step: int) -> list[BaseMessage]:
-        """The messages that the model was sent at `step`, counted from 1, the system prompt first."""
+        """The messages that the model was sent at `step`, counted from 1, the system prompt first.
+
+        Without `record="all"`, only a step whose messages have all been archived can be rebuilt.
+        """
         return _copies(self._session.request(self._session.step(step)))
 
     def usage(self, step: int) -> dict[str, Any]:
-        """The figures of that step's `context_usage` event: `tokens`, `window`, `trigger` and `by_kind`."""
+        """The figures of that step's `context_usage` event: `tokens`, `window`, `trigger` and `by_kind`.
+
+        `tokens` is the whole request by our count. `economy` may cut before `trigger`. The kinds are `system`,
+        `schemas`, `summary`, `names`, `user`, `assistant` and `tool:<name>`.
+        """
         logged = self._session.step(step)
         kinds = composition(self._session, logged)
         return {"tokens": logged.tokens, "window": logged.window, "trigger": logged.trigger, "by_kind": kinds}
 
     def history(self, *, partial: bool = False) -> list[BaseMessage]:
-        """The original messages after the system prompt.
+        """The original messages after the system prompt, on the branch that ran last.
 
         With `partial`, those before the first unrecorded one, and a warning in the log for each lost file.
         """
@@ -49,7 +60,7 @@ class SessionReader:
 
 
 def open_session(workspace: WorkspaceLike, id: str = "latest") -> SessionReader:
-    """Open a session by its id, a prefix of it, its thread id, or "latest".
+    """Open a session by its id, a prefix of it, its thread id (for that thread's last written), or "latest".
 
     This is the operator's call: it sees every thread.
 

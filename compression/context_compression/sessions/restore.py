@@ -30,6 +30,9 @@ def load_history(workspace: WorkspaceLike, messages: Iterable[Any], *, partial: 
     This is the operator's call: it reads from any thread. Raises `ArchiveError`, naming the file,
     if something that the messages point to is missing or damaged. With `partial` it logs a warning instead,
     and gives the rest: a lost result keeps its preview, and one message stands for a lost archive.
+
+    A message's metadata names its thread. Without that, all threads are looked through, unless `workspace` is
+    `open_workspace(...).for_thread(thread_id)`. With `redact`, what is read from the workspace is redacted.
     """
     if isinstance(messages, Mapping | str):
         raise TypeError('load_history takes a list of messages, such as result["messages"].')

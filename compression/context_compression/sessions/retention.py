@@ -58,7 +58,10 @@ def _keep_thread_id(area: Workspace, thread: str | None) -> None:
 def prune_sessions(workspace: WorkspaceLike, older_than: timedelta) -> list[str]:
     """Delete the sessions that have been idle this long, and the content that only they refer to. Returns their ids.
 
-    prune_sessions("./.agent-workspace", timedelta(days=30))
+        prune_sessions("./.agent-workspace", timedelta(days=30))
+
+    Idle time counts from the last write to a session's log. A deleted session's checkpoints can no longer reach its
+    offloaded results, nor its archives under `prune_state`. Project files stay; `erase` removes private ones.
     """
     if not isinstance(older_than, timedelta):
         raise TypeError(f"older_than is a timedelta, such as timedelta(days=30), not {type(older_than).__name__}.")
