@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +15,7 @@ CountOrZero = Annotated[int, Field(strict=True, ge=0)]
 Share = Annotated[float, Field(strict=True, gt=0, lt=1)]
 
 _SMALLEST_TRIGGER = 100
+_ALSO_CALLED = {"window": "max_input_tokens", "max_tokens": "max_input_tokens", "model": "summary_model"}
 _SAMPLE_TEXT = "The build runs after each change, and then we check every line of the log again."
 
 
@@ -129,6 +131,13 @@ class CompressionConfig(BaseModel):
     user_separator: Annotated[str, Field(min_length=1)] | None = None
     """With ":", recall in thread `ann:tuesday` also covers what was said in `ann:monday`."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _known_options(cls, options: Any) -> Any:
+        for name in options if isinstance(options, dict) else ():
+            check_option_name(name)
+        return options
+
     @field_validator("token_counter")
     @classmethod
     def _counts_text(cls, counter: Callable[[str], int] | None) -> Callable[[str], int] | None:
@@ -169,6 +178,14 @@ class CompressionConfig(BaseModel):
         if self.keep_recent >= min(self.truncate_to, self.summarize_to):
             raise ValueError(f"keep_recent ({self.keep_recent}) must be less than truncate_to and summarize_to")
         return self
+
+
+def check_option_name(name: str) -> None:
+    known = CompressionConfig.model_fields
+    if name not in known:
+        near = _ALSO_CALLED.get(name) or next(iter(get_close_matches(name.lower(), known, n=1)), None)
+        hint = f"Did you mean {near}?" if near else f"The options are {', '.join(sorted(known))}."
+        raise ValueError(f"there is no option {name!r}. {hint}")
 
 
 _NO_POLICY = ToolPolicy()

@@ -18,6 +18,7 @@ from tests.frozen.events import stream_events
 
 PACKAGES = ("context_compression", "context_compression.memory", "workspace_fs")
 RETURNED = {"open_session": SessionReader, "compressed": CompressedCreate, "compact": Compaction, "erase": Erased}
+FOR_OUR_OWN_STORES = {f"workspace_fs.Store.{member}" for member in ("aread", "index", "leftovers", "run", "stamp")}
 
 
 @functools.cache
@@ -50,6 +51,8 @@ def _describe(name, thing):
     # What a user's subclass must define counts as required.
     described[name] += [f"*{method}!" for method in sorted(getattr(thing, "__abstractmethods__", ()))]
     for member, value in (_attributes(thing) | vars(thing)).items():
+        if f"{name}.{member}" in FOR_OUR_OWN_STORES:
+            continue
         if member == "__call__" or (not member.startswith("_") and "wrap_" not in member):
             described[f"{name}.{member}"] = _parameters(value)[1:] if inspect.isfunction(value) else []
     return described

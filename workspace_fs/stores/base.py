@@ -49,7 +49,8 @@ class Entry(NamedTuple):
 class Store(ABC):
     """Bytes under `a/b/c` keys, safe to use from many threads.
 
-    A store needs `location`, `read`, `write_many`, `scan` and `delete`. The rest is optional.
+    A store needs `location`, `read`, `write_many`, `scan` and `delete`. `stat`, `read_many`, `erase` and `append` are
+    optional. The other methods are for this package's own stores, and may change.
 
     Keys arrive normalised, and "" is the top folder. A fault is an `OSError`, or a
     `WorkspaceError` that gives only the cause: `Workspace` adds the path and location.

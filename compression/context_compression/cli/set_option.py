@@ -3,10 +3,9 @@
 import ast
 import json
 from contextlib import suppress
-from difflib import get_close_matches
 from typing import Any, get_origin
 
-from context_compression.config import CompressionConfig
+from context_compression.config import CompressionConfig, check_option_name
 
 _FUNCTION = "it is a Python function, which cannot be given as text"
 _REFUSED = {
@@ -26,21 +25,13 @@ def parse_options(pairs: list[str]) -> dict[str, Any]:
         name = name.strip()
         if not name or not equals:
             raise ValueError(f"--set takes option=value, such as offload_tokens=5000, not {pair!r}")
-        if name not in CompressionConfig.model_fields:
-            raise ValueError(f"--set: there is no option {name!r}. {_suggestion(name)}")
+        check_option_name(name)
         if name in _REFUSED:
             raise ValueError(f"--set cannot change {name}: {_REFUSED[name]}")
         if name in options:
             raise ValueError(f"--set: {name} is given twice. Only --trigger and --preset compare several values.")
         options[name] = _value(name, text)
     return options
-
-
-def _suggestion(name: str) -> str:
-    known = CompressionConfig.model_fields
-    if near := get_close_matches(name.lower(), known, n=1):
-        return f"Did you mean {near[0]}?"
-    return f"The options are {', '.join(sorted(known.keys() - _REFUSED))}."
 
 
 def _value(name: str, text: str) -> Any:

@@ -225,7 +225,9 @@ class ModelCall:
 
     def _learn(self, overflow: Overflow, attempt: int) -> None:
         model, windows, counted = self.model, self.resources.windows, self.tokens + self.fixed
-        logger.warning("%s refused %s tokens as too long; trying fewer.", model.name, f"{counted:,}")
+        logger.warning(
+            "%s refused a request as too long (%s tokens by our count); trying fewer.", model.name, f"{counted:,}"
+        )
         overflow = overflow.plausible(counted, model.reply_tokens)
         if overflow.window:
             self._named_window = overflow.window

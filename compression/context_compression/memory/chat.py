@@ -12,6 +12,7 @@ from context_compression.core.turns import ChatLimits
 from context_compression.engine.engine import DEFAULT_WORKSPACE, WorkspaceLike
 from context_compression.memory.retrieval import recall_turns
 from context_compression.middleware.base import CompressionMiddleware
+from context_compression.middleware.stack import Stack
 
 _DEFAULT_TURNS = 20
 _FEWEST_USER_TOKENS, _MOST_USER_TOKENS = 300, 1_000
@@ -44,7 +45,7 @@ def chat_memory(
     user_tokens = min(max((tokens or 2 * _MOST_USER_TOKENS) // 2, _FEWEST_USER_TOKENS), _MOST_USER_TOKENS)
     given = given_options(make_config(summary_model=summary_model, **more))
     config = make_config(None, **{"user_tokens": user_tokens, "ledger_share": 0.0} | given)
-    return [ChatMemory(workspace, config, chat=limits, retrieve=recall_turns)]
+    return Stack([ChatMemory(workspace, config, chat=limits, retrieve=recall_turns)])
 
 
 class ChatMemory(CompressionMiddleware):

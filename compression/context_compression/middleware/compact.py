@@ -6,7 +6,7 @@ does. Our layer makes the cut in the place of sending it. The cut goes to the wo
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
@@ -45,6 +45,10 @@ async def acompact(
 
 
 def _compact(agent: Any, config: RunnableConfig, instructions: str | None, context: Any) -> Steps[Compaction]:
+    if not isinstance(config, Mapping) or "thread_id" not in config.get("configurable", {}):
+        raise ValueError(
+            f'config is that of a run, as in {{"configurable": {{"thread_id": "t"}}}}, not {config!r:.80}.'
+        )
     tool = _our_tool(agent)
     model_node: Runnable[Any, Any] = tool.model_node or agent.nodes["model"].bound
     state = (yield Wait(lambda: agent.get_state(config), lambda: agent.aget_state(config))).values

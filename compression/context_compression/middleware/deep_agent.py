@@ -36,6 +36,7 @@ from context_compression.middleware.deep_internals import (
 )
 from context_compression.middleware.model_call import Reply
 from context_compression.middleware.recall_tools import RecallTool, own_tool
+from context_compression.middleware.stack import Stack
 from context_compression.middleware.tool_call import ToolHook, ToolResult
 from workspace_fs.threads import current_thread_id
 
@@ -51,7 +52,7 @@ def deep_agent_middleware(
     `compression_middleware`. Raises `ImportError` if this version of deepagents lacks something that they rely on.
     """
     check_internals()
-    return [DeepAgentStack(workspace, make_config(**options))]
+    return Stack([DeepAgentStack(workspace, make_config(**options))])
 
 
 class DeepAgentStack(CompressionMiddleware):

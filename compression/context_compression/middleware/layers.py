@@ -10,7 +10,8 @@ from langchain_core.language_models import BaseChatModel
 
 from context_compression.config import CompressionConfig, ToolPolicy, make_config
 from context_compression.engine.engine import DEFAULT_WORKSPACE, WorkspaceLike
-from context_compression.middleware.base import CompressionMiddleware
+from context_compression.middleware.base import CompressionMiddleware, logger
+from context_compression.middleware.stack import Stack
 from workspace_fs import open_workspace
 
 
@@ -140,8 +141,12 @@ def compression_middleware(
         tool_policies=tool_policies,
         **more,
     )
+    if workspace in ("balanced", "economy"):
+        logger.warning(
+            "The workspace is the folder ./%s. If you meant the preset, pass preset=%r.", workspace, workspace
+        )
     opened = open_workspace(workspace)
     offload = ToolResultOffloadMiddleware(opened, config=config)
     truncation = ToolCallTruncationMiddleware(opened, config=config)
     offload._has_inner = truncation._has_inner = True
-    return [offload, truncation, StructuredSummaryMiddleware(opened, config=config)]
+    return Stack([offload, truncation, StructuredSummaryMiddleware(opened, config=config)])

@@ -47,8 +47,11 @@ def recognise(create: Callable[..., Any]) -> Endpoint:
     name = f"{getattr(inner, '__module__', '')}.{getattr(inner, '__qualname__', '')}"
     api = next((api for pattern, api in _APIS.items() if re.fullmatch(pattern, name)), None)
     if api is None:
-        given = name if inspect.isroutine(inner) else f"a {type(inner).__name__}"
-        raise TypeError(f"{_WANTED}, not {given}. Put functools.wraps(create) on a wrapper of your own.")
+        if not inspect.isroutine(inner):
+            raise TypeError(f"{_WANTED}, not an object of type {type(inner).__name__}.")
+        if name.startswith(("openai.", "anthropic.")):
+            raise TypeError(f"{_WANTED}, not {name}. To stream, call create with stream=True.")
+        raise TypeError(f"{_WANTED}, not {name}. Put functools.wraps(create) on a wrapper of your own.")
     if any(_RAW_RESPONSES.fullmatch(getattr(layer, "__globals__", {}).get("__name__", "")) for layer in layers):
         raise TypeError(f"{_WANTED}, not that of with_raw_response or with_streaming_response.")
     partials = [layer for layer in reversed(layers) if isinstance(layer, partial)]

@@ -76,12 +76,12 @@ class CompressedCreate:
     def __call__(self, **arguments: Any) -> Any:
         return self._run(self._call(arguments))
 
-    def compact(self, focus: str | None = None, /, **arguments: Any) -> Any:
+    def compact(self, instructions: str | None = None, /, **arguments: Any) -> Any:
         """Summarise now the history among `arguments`, which are those of a call. Await it if a call is awaited.
 
         It gives the tokens before and after, and the next call with this history is short.
         """
-        return self._run(self._compact(arguments, focus or ""))
+        return self._run(self._compact(arguments, instructions or ""))
 
     def recall(self, name: str, arguments: Mapping[str, Any] | str | None) -> Content | None:
         """The text with which to answer a tool call, or None if the call is yours to run.
