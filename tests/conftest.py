@@ -10,6 +10,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime's
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 pytest.register_assert_rewrite("tests.support")
 
+from context_compression.engine.clock import using_clock  # noqa: E402
+from tests.clocks import SetClock  # noqa: E402
 from tests.servers.running import MinioServer, PostgresServer, SeekdbServer, running  # noqa: E402
 
 LONG = "Takes long; add --long to run it"
@@ -37,6 +39,12 @@ def long_run_only(pytestconfig):
     """For a fixture, what the `long` marker is for a test."""
     if not pytestconfig.getoption("long"):
         pytest.skip(LONG)
+
+
+@pytest.fixture
+def clock():
+    with using_clock(set_clock := SetClock()):
+        yield set_clock
 
 
 @pytest.fixture(scope="session")

@@ -177,6 +177,11 @@ def work(steps, tokens=900, say=250):
     ]
 
 
+def fetching(count, tokens=900, first=0):
+    """A stretch of reads alone, each of another document."""
+    return [calling("fetch", tokens=tokens, seed=seed) for seed in range(first, first + count)]
+
+
 def writing(steps, tokens=900):
     """A stretch of writes alone, which layer 2 can hold with no summary."""
     return [calling("write_file", path=f"src/new_{n}.py", content=prose(tokens, 1_000 + n)) for n in range(steps)]

@@ -17,10 +17,10 @@ from context_compression.memory.fact_store import _FORMAT as FACT_FORMAT
 from context_compression.sessions.archive import ARCHIVE_FORMAT
 from context_compression.sessions.events import EVENT_FORMAT
 from context_compression.sessions.offloads import OFFLOAD_FORMAT
+from tests.clocks import SetClock
 from tests.frozen.api import public_api
 from tests.frozen.index import index_sample
 from tests.frozen.samples import HERE
-from tests.layers.test_early_notes import SetClock
 from tests.layers.test_notes import note_taker, read_on
 from tests.memory.chats import Chat
 from tests.memory.users import Assistant

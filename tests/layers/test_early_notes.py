@@ -1,6 +1,7 @@
 """Notes beside the agent's own work, and cuts that cost nothing because the cache has expired."""
 
 import asyncio
+import itertools
 import shutil
 import subprocess
 import sys
@@ -19,35 +20,7 @@ from context_compression.core import policy
 from context_compression.engine import background
 from context_compression.engine.clock import Clock, using_clock
 from tests.layers.test_notes import TASK, Agent, note_taker, page, pages, read_on, seals_in
-from tests.support import Provider, Rig, calling, exchange, prose, said, summarizer, whole, work
-
-
-class SetClock(Clock):
-    """Time passes only when a test says so, and background work ends at once."""
-
-    def __init__(self):
-        self.time, self.due = time.time(), []
-
-    def now(self):
-        return self.time
-
-    def call_soon(self, work):
-        work()
-
-    def call_at(self, when, work):
-        self.due.append((when, work))
-
-    def wait(self, seconds):
-        self.time += seconds
-        due, self.due = [d for d in self.due if d[0] <= self.time], [d for d in self.due if d[0] > self.time]
-        for _, job in due:
-            job()
-
-
-@pytest.fixture
-def clock():
-    with using_clock(set_clock := SetClock()):
-        yield set_clock
+from tests.support import Provider, Rig, calling, exchange, fetching, prose, said, summarizer, whole, work
 
 
 class Gate:
@@ -72,13 +45,13 @@ def early(**options):
 
 
 @pytest.mark.parametrize("how", ["stream", "astream"])
-def test_the_agent_works_on_while_notes_are_late_and_waits_only_when_it_would_not_fit(how):
-    gate = Gate()
+def test_the_agent_works_on_while_notes_are_late_and_waits_only_when_it_would_not_fit(how, monkeypatch):
+    gate, end = Gate(), background.Background.end
+    monkeypatch.setattr(background.Background, "end", lambda job, timeout: gate.opened.set() or end(job, timeout))
 
     def step(request):
         if model.sizes[-1] > 30_000:  # the next request cannot fit
             assert gate.asked.wait(30)
-            threading.Timer(0.2, gate.opened.set).start()
         return calling("fetch", tokens=1_000, seed=len(model.sizes)) if len(model.sizes) < 36 else "Done."
 
     model = Agent(notes=gate, window=32_000, otherwise=step)
@@ -132,7 +105,7 @@ def test_what_inner_middleware_does_in_a_notes_call_never_reaches_state():
             return response
         return ExtendedModelResponse(response, Command(update={"messages": [AIMessage("From the notes call.")]}))
 
-    model = Agent([calling("fetch", tokens=1_000, seed=n) for n in range(34)], notes=gate, window=32_000)
+    model = Agent(fetching(34, 1_000), notes=gate, window=32_000)
     rig = early(model=model, summary_model=None, inner=[sign])
     assert "From the notes call." not in whole(rig.run(TASK)) and rig.fired == ["summary"]
 
@@ -188,7 +161,7 @@ def test_a_job_whose_event_loop_has_ended_is_not_waited_for():
             return self._generate(messages, stop, run_manager, **kwargs)
 
     rig = early(model=Stuck(window=32_000), summary_model=None, summary_timeout=3_600)
-    rig.model.script[:] = [calling("fetch", tokens=1_200, seed=n) for n in range(2)]
+    rig.model.script[:] = fetching(2, 1_200)
     state = rig.run(pages(19), "t", "astream")
     read_on(rig, 19, 26, state)
     assert rig.fired == ["summary"] and seals_in(rig.last) == set(range(26))
@@ -321,7 +294,7 @@ class Named(Provider):
 
 
 def cuts_under_economy(model_name, **options):
-    script = [calling("fetch", tokens=700, seed=n) for n in range(100)]
+    script = fetching(100, 700)
     rig = Rig(model=Named(script, window=200_000, model_name=model_name), preset="economy", **options)
     rig.run()
     return [event["tokens_before"] for event in rig.events]
@@ -335,21 +308,24 @@ def test_economy_cuts_sooner_where_carrying_the_history_costs_more_and_a_given_s
 
 def test_the_wall_clock_runs_what_is_due_in_order():
     clock, ran, done = Clock(), [], threading.Event()
+    clock.now = itertools.repeat(time.time()).__next__  # it stands still until all three are set
     clock.call_at(clock.now() + 3_600, lambda: ran.append("much later"))
     clock.call_at(clock.now() + 0.05, lambda: (ran.append("second"), done.set()))
     clock.call_at(0, lambda: ran.append("first"))
+    del clock.now
     assert done.wait(30) and ran == ["first", "second"]
 
 
 def test_a_process_that_can_start_no_timer_still_gets_its_replies(monkeypatch):
-    start = threading.Thread.start
+    start, refused = threading.Thread.start, []
 
     def start_all_but_timers(thread):
         if thread.name == "notes-timer":
+            refused.append(thread)
             raise RuntimeError("can't start new thread")
         start(thread)
 
     monkeypatch.setattr(threading.Thread, "start", start_all_but_timers)
     rig = Rig(work(8), window=8_000, background_notes=True)
     with using_clock(Clock()):
-        assert rig.run()[-1].content == "Done."
+        assert rig.run()[-1].content == "Done." and refused

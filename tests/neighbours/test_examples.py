@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from context_compression.engine.clock import using_clock
-from tests.layers.test_early_notes import SetClock
+from tests.clocks import SetClock
 from tests.support import NOTES, Provider, asks_for_notes, calling, whole
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

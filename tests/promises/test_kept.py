@@ -16,7 +16,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from context_compression import ToolCallTruncationMiddleware, open_session
-from tests.support import Provider, Rig, calling, exchange, prose, returning, said, text, whole
+from tests.support import Provider, Rig, calling, exchange, fetching, prose, returning, said, text, whole
 
 TASK = "Audit the depots."
 ANSWER = f"{prose(150, 1)}\nLeave the harbour out."
@@ -26,7 +26,7 @@ STACKS = pytest.mark.parametrize("layers", [None, [ToolCallTruncationMiddleware]
 
 
 def reading(count=30):
-    return [calling("fetch", tokens=1_500, seed=seed) for seed in range(count)]
+    return fetching(count, 1_500)
 
 
 def users_words(request):

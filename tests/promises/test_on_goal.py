@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import threading
@@ -5,13 +6,26 @@ import threading
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 
-from tests.support import STORED, Rig, calling, count, exchange, prose, returning, summarizer, text, whole, work
+from tests.support import (
+    STORED,
+    Provider,
+    Rig,
+    calling,
+    count,
+    exchange,
+    prose,
+    returning,
+    summarizer,
+    text,
+    whole,
+    work,
+)
 
 TASK = "Port the billing service to the new queue.\nKeep the API as it is."
 RULE = "Never touch the migrations folder."
 BAD_SUMMARIES = {
     "raises": lambda _: RuntimeError("429 rate limited"),
-    "hangs": lambda _: threading.Event().wait(0.3) or "late",
+    "hangs": lambda _: threading.Event().wait(30) or "late",
     "is blank": " \n",
     "only reasons": AIMessage([{"type": "reasoning", "reasoning": "Let me think."}]),
     "is cut off": AIMessage("## Learnt\n- The ghost", response_metadata={"finish_reason": "length"}),
@@ -48,7 +62,11 @@ def test_after_50_bad_summaries_the_task_and_an_early_rule_are_still_there(fault
 
 
 def test_a_model_that_times_out_under_ainvoke_is_replaced_by_a_digest():
-    rig = Rig(work(25), window=4_000, summary_model=summarizer(BAD_SUMMARIES["hangs"]), summary_timeout=0.01)
+    class Hanging(Provider):
+        async def _agenerate(self, *args, **kwargs):
+            await asyncio.Event().wait()
+
+    rig = Rig(work(25), window=4_000, summary_model=Hanging(window=1_000_000), summary_timeout=0.01)
     rig.run(TASK, how="astream")
     assert "TimeoutError" in next(event["fallback"] for event in rig.events if event["layer"] == "summary")
     assert "called " in text(rig.last[0])

@@ -15,7 +15,7 @@ from langgraph.graph import MessagesState, StateGraph
 from context_compression import compression_nodes, deep_agent_middleware
 from context_compression.core.breakpoints import with_breakpoints
 from context_compression.engine.clock import using_clock
-from tests.layers.test_early_notes import SetClock
+from tests.clocks import SetClock
 from tests.providers.rules import breakpoints
 from tests.support import call, exchange, fetch, prose, work
 

@@ -7,17 +7,13 @@ from context_compression.model_info import chat_model_info
 from tests.providers.bedrock import Converse, ConverseHandler, bedrock_client
 from tests.providers.ollama import Ollama, OllamaHandler, ollama_client
 from tests.providers.test_overflow import WINDOW, history
-from tests.support import Rig, calling
-
-
-def work():
-    return [calling("fetch", tokens=900, seed=seed) for seed in range(10)]
+from tests.support import Rig, fetching
 
 
 @pytest.fixture
 def ollama(server, monkeypatch):
     monkeypatch.setattr(server, "RequestHandlerClass", OllamaHandler)
-    server.play(Ollama(WINDOW), work(), 10**9)
+    server.play(Ollama(WINDOW), fetching(10), 10**9)
     return server
 
 
@@ -60,7 +56,7 @@ def test_a_server_that_does_not_tell_gives_one_warning_that_says_what_to_pass(ol
 
 @pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 def test_bedrock_s_refusal_is_recovered_and_every_request_is_valid(bedrock, streamed):
-    bedrock.script = work()
+    bedrock.script = fetching(10)
     model = bedrock_client(bedrock.url)
     rig = Rig(model=model, summary_model=None)
     assert _last_text(rig, history(), streamed) == "Done."

@@ -11,7 +11,6 @@ from langchain_core.runnables import ConfigurableField
 from pydantic import BaseModel
 
 from context_compression import ContextFitError
-from context_compression.engine.clock import Clock, using_clock
 from tests.providers.server import PROVIDERS
 from tests.providers.test_overflow import LENGTH, WINDOW, history, saying
 from tests.support import Provider, Rig
@@ -139,14 +138,10 @@ def test_an_implausible_window_is_not_believed(connect, named):
     assert server.refused == []
 
 
-def test_a_learnt_window_expires(connect):
-    class Later(Clock):
-        def now(self):
-            return super().now() + 3_601
-
+def test_a_learnt_window_expires(connect, clock):
     server, rig = connect("chat", profile=False)
     rig.run(history(), "first")
     rig.run(history(), "second")
     assert len(server.refused) == 1
-    with using_clock(Later()):
-        assert is_sent_whole(server, rig)
+    clock.wait(3_601)
+    assert is_sent_whole(server, rig)

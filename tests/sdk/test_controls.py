@@ -5,18 +5,14 @@ import json
 import pytest
 
 from context_compression import ToolPolicy
-from tests.support import calling, prose
+from tests.support import calling, fetching, prose
 
 PROVIDERS = pytest.mark.parametrize(("provider", "is_async"), [("chat", False), ("responses", True), ("claude", False)])
 
 
-def fetching(count):
-    return [calling("fetch", tokens=1_500, seed=seed) for seed in range(count)]
-
-
 @PROVIDERS
 def test_compact_makes_the_next_call_short_even_in_a_new_process(start, provider, is_async):
-    loop = start(provider, fetching(10), window=100_000, is_async=is_async).run()
+    loop = start(provider, fetching(10, 1_500), window=100_000, is_async=is_async).run()
     before, after = loop.wait(loop.create.compact("Mind the lexer.", **loop.arguments, **{loop.items: loop.history}))
     loop.restart()
     loop.run("Go on.")
@@ -28,7 +24,7 @@ def test_compact_makes_the_next_call_short_even_in_a_new_process(start, provider
 @PROVIDERS
 def test_the_model_compacts_a_kept_result_stays_and_events_say_so(start, provider, is_async):
     events = []
-    script = [*fetching(10), calling("compact_conversation", focus="The tests.")]
+    script = [*fetching(10, 1_500), calling("compact_conversation", focus="The tests.")]
     policies = {"fetch": ToolPolicy(keep=True)}
     options = {"compact_tool": True, "progress_events": True, "tool_policies": policies, "keep_tokens": 3_200}
     loop = start(provider, script, window=100_000, is_async=is_async, on_event=events.append, **options).run()

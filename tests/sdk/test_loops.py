@@ -15,11 +15,12 @@ from context_compression.cli import app
 from context_compression.engine.clock import using_clock
 from context_compression.sdk.history import CallerHistory
 from context_compression.sessions.transcripts import read_transcripts
-from tests.layers.test_early_notes import SetClock
+from tests.clocks import SetClock
 from tests.providers.apis import Chat
 from tests.providers.server import texts
 from tests.sdk.loops import APIS, LOOPS, SYSTEM, TASK
 from tests.support import STORED, call, calling, count, prose, work
+from tests.test_docs import SAMPLE
 
 ROOT = Path(__file__).parents[2]
 LONG = ROOT.parent / "shared" / "data" / "long" / "claude-code-entire-fix-build.json.gz"
@@ -124,7 +125,7 @@ def test_a_late_call_converts_only_what_is_new_and_the_engine_keeps_its_place(st
     read, original = [], CallerHistory._read
     monkeypatch.setattr(CallerHistory, "_read", lambda self, index: read.append(index) or original(self, index))
     loop.step()
-    assert len(read) <= 4
+    assert 0 < len(read) <= 4
     ((_, conversation),) = loop.create._engine._resources.conversations._kept.newest_first()
     assert conversation.history.reloads == 1
 
@@ -169,7 +170,8 @@ def test_the_loop_in_the_docs_runs(start, server, tmp_path, monkeypatch):
     loop = start("chat", [calling("fetch", tokens=30_000)], window=128_000)
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec((ROOT / "docs" / "sdk.md").read_text("utf-8").split("```python\n")[1].split("```")[0], names)
+    samples = SAMPLE.findall((ROOT / "docs" / "integrations.md").read_text("utf-8"))
+    exec(next(sample for sample in samples if "def run_agent" in sample), names)
     answer = names["run_agent"](loop.client, "local", TASK, loop.arguments["tools"], lambda name, _: prose(30_000))
     assert answer == "Done." and STORED.search(said(loop.sent[-1]))
 

@@ -7,7 +7,7 @@ import pytest
 
 from context_compression.engine import background
 from context_compression.engine.clock import using_clock
-from tests.layers.test_early_notes import SetClock
+from tests.clocks import SetClock
 from tests.providers.rules import breakpoints, unmarked
 from tests.providers.test_claude_cache import LONG, SHORT, assert_notes_read_the_cache, misses, wide_rounds
 from tests.sdk.loops import APIS, SCHEMA

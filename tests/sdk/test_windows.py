@@ -6,18 +6,13 @@ import openai
 import pytest
 
 from context_compression import ContextFitError, compressed
-from context_compression.engine.clock import Clock, using_clock
 from tests.providers.test_overflow import LENGTH, WORDINGS, saying
-from tests.support import calling, prose
-
-
-def work():
-    return [calling("fetch", tokens=900, seed=seed) for seed in range(10)]
+from tests.support import fetching, prose
 
 
 @pytest.mark.parametrize("name", WORDINGS)
 def test_each_wording_teaches_the_window(start, name):
-    loop = start("chat", work(), max_input_tokens=None, background_notes=False)
+    loop = start("chat", fetching(10), max_input_tokens=None, background_notes=False)
     loop.server.overflow = saying(WORDINGS[name])
     loop.run()
     assert (len(loop.server.accepted), len(loop.server.refused)) == (11, 1)
@@ -36,7 +31,7 @@ def test_a_window_that_no_accepted_request_bore_out_is_forgotten(start):
     loop.server.overflow = saying(LENGTH.format(window=4_000))
     with pytest.raises(ContextFitError):
         loop.run(prose(5_000))
-    loop.server.play(loop.server.api, work(), 100_000)
+    loop.server.play(loop.server.api, fetching(10), 100_000)
     loop.history.clear()
     loop.run()
     assert loop.server.sizes[-1] > 9_000
@@ -44,31 +39,27 @@ def test_a_window_that_no_accepted_request_bore_out_is_forgotten(start):
 
 def is_sent_whole(loop):
     """Whether a new conversation grows past the old window, on a server that has room."""
-    loop.server.play(loop.server.api, work(), 100_000)
+    loop.server.play(loop.server.api, fetching(10), 100_000)
     loop.history.clear()
     return loop.run("Another task.").server.sizes[-1] > 9_000
 
 
 @pytest.mark.parametrize("named", [200, 90_000_000])
 def test_an_implausible_window_is_not_believed(start, named):
-    loop = start("chat", work(), max_input_tokens=None, thread_id=None)
+    loop = start("chat", fetching(10), max_input_tokens=None, thread_id=None)
     loop.server.overflow = saying(LENGTH.format(window=named))
     assert len(loop.run().server.accepted) == 11 and is_sent_whole(loop)
 
 
-def test_a_learnt_window_is_shared_and_expires(start):
-    class Later(Clock):
-        def now(self):
-            return super().now() + 3_601
-
-    loop = start("chat", work(), max_input_tokens=None, thread_id=None).run()
+def test_a_learnt_window_is_shared_and_expires(start, clock):
+    loop = start("chat", fetching(10), max_input_tokens=None, thread_id=None).run()
     assert not is_sent_whole(loop)
-    with using_clock(Later()):
-        assert is_sent_whole(loop)
+    clock.wait(3_601)
+    assert is_sent_whole(loop)
 
 
 def test_a_local_server_does_not_get_the_window_of_the_name_that_it_borrows(start):
-    loop = start("chat", work(), window=100_000, max_input_tokens=None)
+    loop = start("chat", fetching(10), window=100_000, max_input_tokens=None)
     loop.arguments["model"] = "gpt-4"
     loop.run()
     assert loop.server.sizes[-1] > 9_000
@@ -79,7 +70,7 @@ def test_a_local_server_does_not_get_the_window_of_the_name_that_it_borrows(star
     [("https://api.openai.com/v1", True, None), ("http://localhost:11434/v1", False, "ollama ps")],
 )
 def test_the_client_s_address_says_whose_model_it_is(start, caplog, address, is_listed, advice):
-    loop = start("chat", work(), window=100_000)
+    loop = start("chat", fetching(10), window=100_000)
     loop.arguments["model"] = "gpt-4"
 
     @functools.wraps(loop.client.with_options(base_url=address).chat.completions.create)
@@ -103,7 +94,7 @@ def test_the_client_s_address_says_whose_model_it_is(start, caplog, address, is_
 )
 @pytest.mark.parametrize("reply", [200, 3_000])
 def test_a_large_max_tokens_leaves_room_for_the_reply(start, server, api, argument, reply):
-    loop = start(api, work(), window=6_000 - reply, max_input_tokens=6_000)
+    loop = start(api, fetching(10), window=6_000 - reply, max_input_tokens=6_000)
     loop.arguments[argument] = reply
     loop.run()
     assert server.summaries and server.refused == [] and (max(server.sizes) > 3_000) == (reply == 200)

@@ -3,10 +3,12 @@
 import itertools
 import sqlite3
 import threading
-from contextlib import closing, contextmanager
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
+from contextlib import closing, contextmanager, suppress
 
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 
 from context_compression.engine import recall_deadline
 from tests.memory.chats import Chat
@@ -111,15 +113,24 @@ class Holding(DictStore):
 
     @contextmanager
     def holding(self, part):
-        self.held, self.released = part, threading.Event()
+        self.held, self.reached, self.released = part, Future(), threading.Event()
         yield
         self.held = None
         self.released.set()
 
     def read(self, key):
         if self.held and self.held in key:
+            with suppress(InvalidStateError):  # another read was first
+                self.reached.set_result(key)
             self.released.wait(30)
         return super().read(key)
+
+    def until_held(self, seconds, work):
+        """A wait whose time runs out when `work` reaches the held read, however long that takes."""
+        job = (pool := ContextThreadPoolExecutor()).submit(work)
+        pool.shutdown(wait=False)
+        wait([job, self.reached], 30, FIRST_COMPLETED)
+        return job.result(0)
 
 
 def test_a_store_that_does_not_answer(impatient):
@@ -159,7 +170,7 @@ def test_one_huge_thread_hides_no_other(impatient, monkeypatch, way):
     chat.run("A small swordfish.", "ann:small")
     chat.restart()
     with store.holding("ann_huge"), monkeypatch.context() as patch:
-        patch.setattr(recall_deadline, "ANSWER_SECONDS", 1.5)
+        patch.setattr(recall_deadline, "within", store.until_held)
         answer = recalled()
     assert "small swordfish" in answer and "Partial" in answer and "huge swordfish" not in answer
     answer = recalled()
