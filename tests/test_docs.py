@@ -2,13 +2,14 @@
 
 import re
 import shlex
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 import typer
 from langchain.agents import create_agent
 
-from context_compression import CompressionConfig
+from context_compression import CompressionConfig, compression_middleware, prune_sessions
 from context_compression.cli import app
 from tests.support import Provider, calling, fetch
 
@@ -27,6 +28,21 @@ def test_the_samples_run(page, tmp_path, monkeypatch):
     for sample in SAMPLE.findall(page.read_text("utf-8")):
         exec(compile(sample, page.name, "exec"), names)
     assert names["model"].refused == []
+
+
+def test_the_erasure_recipe_also_deletes_the_checkpoints_of_a_pruned_thread(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recipe = next(s for s in SAMPLE.findall((ROOT / "docs" / "sessions.md").read_text("utf-8")) if "erase(" in s)
+    set_up, marker, erasing = recipe.partition("erased = ")
+    names = {"model": Provider(), "tools": [fetch], "create_agent": create_agent}
+    names["compression_middleware"] = compression_middleware
+    exec(set_up, names)
+    prune_sessions("./.agent-workspace", timedelta(0))
+    for thread in ("ann:2", "anna:1"):
+        names["agent"].invoke({"messages": ["Hi."]}, {"configurable": {"thread_id": thread, "user_id": thread[:-2]}})
+    exec(marker + erasing, names)
+    assert names["erased"].threads == ["ann:2"]
+    assert {saved.config["configurable"]["thread_id"] for saved in names["checkpointer"].list(None)} == {"anna:1"}
 
 
 def anchors_of(page):
