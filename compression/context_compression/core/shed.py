@@ -23,10 +23,13 @@ def move_refused_media(draft: Draft, limits: MediaLimits) -> None:
 def media_boundary(draft: Draft, limits: MediaLimits) -> int:
     """Where the rounds that take half of the limits begin. The newest is always among them."""
     half, load, newest = limits.divided(2), NO_LOAD, draft.history.newest_round()
+    start = draft.history.end
     for span in reversed(draft.rounds()):
         load = total([load, load_of(map(draft.shown, span))])
-        if span.start < newest.start and not half.allow(load):
-            return span.stop
+        if start <= newest.start and not half.allow(load):
+            return start
+        if draft.history.may_follow_summary(span.start):
+            start = span.start
     return draft.first
 
 
