@@ -95,13 +95,14 @@ class RememberedCounts:
 
 
 def _remembering(count: Callable[[str], int]) -> Callable[[str], int]:
-    counts: dict[int, int] = {}
+    counts: dict[tuple[int, int], int] = {}
 
     def remembered(text: str) -> int:
-        if (tokens := counts.get(hash(text))) is None:
+        key = hash(text), len(text)  # the hash is of the bytes, which a text shares with its misreading as UTF-16
+        if (tokens := counts.get(key)) is None:
             if len(counts) >= _COUNTS_KEPT:
                 counts.clear()
-            tokens = counts[hash(text)] = count(text)
+            tokens = counts[key] = count(text)
         return tokens
 
     return remembered
