@@ -14,7 +14,7 @@ from context_compression.engine.model_call import ModelCall
 from context_compression.engine.offload import Offloader
 from context_compression.engine.recall import Recall
 from context_compression.engine.recall_tools import Arguments, CompactArguments
-from context_compression.engine.request import Model, Request, ToolContext
+from context_compression.engine.request import Model, ModelInfo, Request, ToolContext
 from context_compression.engine.resources import Resources, Retrieve
 from context_compression.engine.schemas import SchemaCache
 from context_compression.engine.steps import Steps
@@ -52,13 +52,16 @@ class Engine:
             raise ValueError("Compacting needs layer 3: add StructuredSummaryMiddleware.")
         return ModelCall(request, self._resources).compact(instructions)
 
+    def window_of(self, model: ModelInfo) -> int:
+        return self._resources.windows.of(model, self.layers.config.max_input_tokens)
+
     def may_offload(self, result: ToolMessage) -> bool:
         """False if `take_result` would surely leave `result` alone. It does not block."""
         return self._offloader.may_apply(result)
 
     def take_result(self, result: ToolMessage, call: Call, context: ToolContext, *, force: bool = False) -> BaseMessage:
         """Layer 1: `result`, or its path and a preview if it is large."""
-        if not (force or self.may_offload(result)):
+        if not (force or self._offloader.may_apply(result, context.window)):
             return result
         redactor = self._resources.redactor
         copy = cast("ToolMessage", redactor.message(result))

@@ -38,9 +38,9 @@ class Offloader:
         own = (policy.offload_tokens for policy in self._config.tool_policies.values())
         self._lowest_threshold = min([self._config.offload_tokens, *filter(None, own)])
 
-    def may_apply(self, result: ToolMessage) -> bool:
-        text, smallest = offloadable_text(result), self._resources.windows.smallest
-        threshold = self._threshold(min(smallest, self._resources.layers.config.max_input_tokens or smallest))
+    def may_apply(self, result: ToolMessage, window: int | None = None) -> bool:
+        windows = window, self._resources.windows.smallest, self._resources.layers.config.max_input_tokens
+        text, threshold = offloadable_text(result), self._threshold(min(filter(None, windows)))
         most_tokens = len(text) if text.isascii() else 4 * len(text)
         return most_tokens > min(threshold, self._config.max_result_chars) or _mimics_pointer(result)
 

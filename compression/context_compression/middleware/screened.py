@@ -13,6 +13,7 @@ from langchain.agents.middleware import ModelRequest, ToolCallRequest
 from langchain_core.messages import BaseMessage, ToolMessage
 from langgraph.constants import TAG_NOSTREAM
 
+from context_compression.chat_models import engine_model
 from context_compression.core.messages import MARK, Call, calls_of
 from context_compression.engine.engine import Engine
 from context_compression.engine.request import ToolContext
@@ -39,7 +40,9 @@ def take_waiting(
     if not results:
         return request, []
     calls = {call.id: call for reply in state[-len(newest) - 1 :] for call in calls_of(reply)}
-    context = ToolContext(current_thread_id(), state, getattr(request.runtime, "stream_writer", None))
+    # This may be a process's first model call, so there is no latest window to go by.
+    window = engine.window_of(engine_model(request.model, request.model_settings).info)
+    context = ToolContext(current_thread_id(), state, getattr(request.runtime, "stream_writer", None), window)
     taken: dict[str | None, Any] = {}
     for result in results.values():
         metadata = {key: value for key, value in result.response_metadata.items() if key != _WAITS}
