@@ -13,6 +13,7 @@ from context_compression.engine.conversation import Conversation
 from context_compression.errors import ArchiveError
 from context_compression.sessions.cuts import has_cut_mark, marked_cut
 from context_compression.sessions.events import EVENTS, log_path, session_of_log
+from context_compression.sessions.log import Node, SessionLog
 from context_compression.sessions.opening import PLACE_AS_ID
 from context_compression.sessions.restore import Losses, archived_messages
 from workspace_fs import Workspace, WorkspaceError
@@ -59,6 +60,28 @@ def untrimmed(conversation: Conversation, messages: list[BaseMessage]) -> list[B
     if not was_trimmed or resume > conversation.cut.first_shown:
         return messages
     return [*messages[:kept], *history.between(kept, resume), *messages[kept:]]
+
+
+def untrimmed_branch(log: SessionLog) -> list[Node]:
+    """The last branch, with what was trimmed put back. As above, a single removal is honoured."""
+    latest: dict[str, Node] = {}
+    moved_from: dict[str, Node] = {}
+    for node in log.nodes.values():
+        if node.id:
+            if (before := latest.get(node.id)) and before.index > node.index:
+                moved_from[node.chain] = before
+            latest[node.id] = node
+    last = branch = log.path(log.head)
+    whole, removals = list(last), 0
+    while moved := next((node for node in reversed(branch) if node.chain in moved_from), None):
+        after, branch = log.path(moved.chain), log.path(moved_from[moved.chain].chain)
+        kept = int(branch[0] is after[0])
+        resume = kept + len(branch) - len(after)
+        # Otherwise it was taken from the middle, which no trimmer does.
+        if [node.said for node in branch[resume:]] == [node.said for node in after[kept:]]:
+            whole[kept:kept] = branch[kept:resume]
+            removals += 1
+    return whole if removals > 1 else last
 
 
 def archived_opening(area: Workspace, messages: Sequence[BaseMessage]) -> list[BaseMessage]:

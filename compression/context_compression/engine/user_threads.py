@@ -20,6 +20,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from context_compression.core.messages import digest
 from context_compression.engine.recall_deadline import Deadline
 from context_compression.engine.recent import Recent
+from context_compression.engine.trimming import untrimmed_branch
 from context_compression.errors import ArchiveError
 from context_compression.sessions.archive import ARCHIVES, archive_file, read_transcript
 from context_compression.sessions.erasure import tell_of_erasures
@@ -231,7 +232,7 @@ def _in_parts(log: SessionLog) -> Iterator[tuple[int, list[BaseMessage]]]:
     """What was said on the last branch, and the index that each part starts at. A huge message counts as several."""
     part: list[BaseMessage] = []
     start = chars = 0
-    for node in log.path(log.head):
+    for node in untrimmed_branch(log):
         said = node.said or ""
         for text in (said[at : at + _PART_CHARS] for at in range(0, len(said), _PART_CHARS)):
             if (chars := chars + len(text)) > _PART_CHARS:
