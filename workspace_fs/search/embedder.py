@@ -4,7 +4,9 @@ import atexit
 import logging
 import math
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import Any, Literal, Protocol
@@ -15,9 +17,22 @@ from workspace_fs.search.index import Index
 LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 _INLINE_CHUNKS = 64
 _BATCH = 32
+_EXIT_SECONDS = 5.0
 _PROBE = "Which model is this?"
 
+_busy: dict[threading.Thread, threading.Event] = {}
+"""The threads that are using a model, each with the signal to begin no further batch."""
+
 logger = logging.getLogger("workspace_fs")
+
+
+@atexit.register
+def _await_busy_threads() -> None:
+    until, busy = time.monotonic() + _EXIT_SECONDS, _busy.copy()
+    for closing in busy.values():
+        closing.set()
+    for thread in busy:
+        thread.join(until - time.monotonic())
 
 
 class Embeddings(Protocol):
@@ -86,6 +101,15 @@ class Embedder:
         name = next((name for name in names if isinstance(name, str)), "")
         return f"{kind} {name[-120:]} {len(probe)} {probe.index(max(probe))} {probe.index(min(probe))}"
 
+    @contextmanager
+    def awaited_at_exit(self) -> Iterator[None]:
+        """A thread that is inside a native runtime when Python exits can abort the process."""
+        _busy[threading.current_thread()] = self._closing
+        try:
+            yield
+        finally:
+            del _busy[threading.current_thread()]
+
     def query_vector(self, query: str) -> list[float]:
         return _unit(self._embeddings.embed_query(query))
 
@@ -114,20 +138,12 @@ class Embedder:
         return worker is not None and worker.is_alive()  # none outlives a fork
 
     def _work(self, index: Index, area: str) -> None:
-        worker = threading.current_thread()
-
-        def finish() -> None:
-            # A thread that is inside a native runtime when Python exits can abort the process.
-            self._closing.set()
-            worker.join(timeout=5)
-
-        atexit.register(finish)
         try:
-            self.embed_all(index)
+            with self.awaited_at_exit():
+                self.embed_all(index)
         except Exception as error:  # the model's client may raise anything
             logger.warning("Embedding stopped, and resumes at the next search: %s", error)
         finally:
-            atexit.unregister(finish)
             with self._lock:
                 del self._workers[area]
 

@@ -124,11 +124,12 @@ class _Search:
         if self._embedder is None:
             return []
         try:
-            if self._embed_all:
-                self._embedder.embed_all(self._index)
-            self._embedder.catch_up(self._index, self._area)
-            vector = self._embedder.query_vector(storable(text))
-            return self._visible(self._index.nearest(self._embedder.model, vector, self._scope, limit))
+            with self._embedder.awaited_at_exit():  # a recall that ran out of time leaves its search behind
+                if self._embed_all:
+                    self._embedder.embed_all(self._index)
+                self._embedder.catch_up(self._index, self._area)
+                vector = self._embedder.query_vector(storable(text))
+                return self._visible(self._index.nearest(self._embedder.model, vector, self._scope, limit))
         except Exception as error:  # the model's client may raise anything
             logger.warning("Searching by words alone, since embedding failed: %s", error)
             return []
