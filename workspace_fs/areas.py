@@ -56,6 +56,11 @@ def erase_area(area: Workspace) -> None:
                 area._store.erase(area._key(folder))
     with area._faults("erase", CACHE):
         area._store.erase(area._key(CACHE))
+    drop_index(area)
+
+
+def drop_index(area: Workspace) -> None:
+    """If it is in this process's memory."""
     drop_local_indexes(area.location, area._key(CACHE))
 
 

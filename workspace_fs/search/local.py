@@ -1,6 +1,7 @@
 """Indexes in memory, for stores that keep none. A search rebuilds one that was dropped."""
 
 import threading
+from weakref import WeakValueDictionary
 
 from workspace_fs.search.sqlite import SqliteIndex
 
@@ -13,6 +14,7 @@ class LocalIndexes:
 
     def __init__(self) -> None:
         self._kept: dict[str, SqliteIndex] = {}
+        self._in_use: WeakValueDictionary[str, SqliteIndex] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     @property
@@ -22,12 +24,15 @@ class LocalIndexes:
 
     def of(self, area: str) -> SqliteIndex:
         with self._lock:
-            index = self._kept.pop(area, None) or SqliteIndex()
+            index = self._kept.pop(area, None) or self._in_use.setdefault(area, SqliteIndex())
             while len(self._kept) >= _MOST_INDEXES or self.size > _MOST_BYTES:
                 del self._kept[next(iter(self._kept))]
             self._kept[area] = index
             return index
 
     def drop(self, area: str) -> None:
+        """Work in the background ends too, so that no more of the text goes to an embedding model."""
         with self._lock:
             self._kept.pop(area, None)
+            if index := self._in_use.pop(area, None):
+                index.discard()

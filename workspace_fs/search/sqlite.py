@@ -45,6 +45,10 @@ class SqliteIndex(Index):
         """In bytes, after the last change made through this object."""
         return self._database.size
 
+    def discard(self) -> None:
+        """Whatever still uses it fails at its next step."""
+        self._database.is_discarded = True
+
     def versions(self, folder: str) -> dict[str, str]:
         with self._database.transaction() as db:
             return dict(db.execute("SELECT path, version FROM sources WHERE folder = ?", [folder]))

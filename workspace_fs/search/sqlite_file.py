@@ -55,6 +55,7 @@ class Database:
         self._db: sqlite3.Connection | None = None
         self._lock = threading.Lock()
         self.size = 0
+        self.is_discarded = False
 
     def exists(self) -> bool:
         return os.path.exists(self._path) if self._path else self._db is not None
@@ -62,6 +63,8 @@ class Database:
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         with self._lock:
+            if self.is_discarded:
+                raise WorkspaceError("the search index was discarded")
             try:
                 with self._db or self._connect() as db:
                     db.execute("BEGIN IMMEDIATE" if write else "BEGIN")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import logging
 import math
 import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ from context_compression.sessions.events import EVENTS, session_of_log
 from context_compression.sessions.log import SessionLog
 from context_compression.sessions.replaced import Outline, outline_of, replaced
 from workspace_fs import Workspace
-from workspace_fs.areas import Lease, areas_that_may_start_with, scratch_area, scratch_bytes
+from workspace_fs.areas import Lease, areas_that_may_start_with, drop_index, scratch_area, scratch_bytes
 from workspace_fs.paths import content_path
 from workspace_fs.search.catch_up import Allowance
 from workspace_fs.search.engine import search
@@ -69,6 +70,7 @@ class _Mirror:
         self.is_behind = False
         """Whether a thread of several parts may still have to be indexed."""
         self._leases: dict[str, Lease] = {}
+        weakref.finalize(self, drop_index, area)  # or its text would still be embedded, even after an erasure
 
     def draws_on(self, area: Workspace, thread: str | None) -> None:
         if area.area not in self._leases:
