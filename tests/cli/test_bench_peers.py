@@ -79,5 +79,5 @@ def test_only_peers_needs_the_extra(command, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "langmem.short_term", None)
     file = save(tmp_path, prose_session(1))
     done = command("bench", file, "--peers")
-    assert (done.exit_code, "context-compression[bench]" in done.stderr, "steps" in done.stderr) == (1, True, False)
+    assert (done.exit_code, "pip install '.[bench]'" in done.stderr, "steps" in done.stderr) == (1, True, False)
     assert command("bench", file).exit_code == 0

@@ -55,7 +55,7 @@ def check_internals() -> None:
         version = getattr(sys.modules["deepagents"], "__version__", "?")
         raise ImportError(
             f"deep_agent_middleware cannot work with deepagents {version}: {problem}. "
-            "Install a version that it knows: pip install 'context-compression[deepagents]'"
+            "Install a version that it knows. In a clone of context-compression: pip install '.[deepagents]'"
         )
 
 

@@ -20,7 +20,9 @@ try:
     from deepagents.middleware.summarization import create_summarization_middleware
     from langmem.short_term import RunningSummary, summarize_messages  # type: ignore[import-untyped]
 except ImportError as error:
-    raise ImportError(f"The peers need the bench extra: pip install 'context-compression[bench]' ({error})") from error
+    raise ImportError(
+        f"The peers need the bench extra ({error}). In a clone of context-compression: pip install '.[bench]'"
+    ) from error
 
 _TRIGGER = 0.85
 
