@@ -5,11 +5,12 @@ import shutil
 from urllib.parse import quote
 
 import pytest
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage
 from playwright.sync_api import expect
 
 from context_compression.viewer import stored
-from tests.support import Rig, call, calling, prose, returning, summarizer, text, whole, work
+from tests.support import Provider, Rig, call, calling, prose, returning, summarizer, text, whole, work
 from tests.viewer.runs import BURIED, EARLY, chat, first_step, forked, long_run, released, session_of, zoo
 
 MARKUP = '</script><!--<script>document.title="ran"</script><img src=x onerror="document.title=`ran`">&amp; $data'
@@ -81,7 +82,8 @@ def test_the_keyboard_alone_searches_and_steps(visit, run):
     had_it = [number for number, sent in enumerate(run.model.requests, 1) if EARLY in whole(sent)]
     press("/")
     page.keyboard.type(EARLY.upper())
-    expect(page.locator("#found")).to_contain_text(f"Whole in {len(had_it)} of {len(run.model.requests)} requests")
+    headline = f"In {len(had_it)} of {len(run.model.requests)} requests, whole in {len(had_it)}"
+    expect(page.locator("#found h2")).to_have_text(headline)
     expect(page.locator("#found .span").last).to_contain_text(re.compile(f"{had_it[-1] + 1}–.*after layer 2 truncate"))
     press("Enter")
     expect_step(page, had_it[0])
@@ -103,7 +105,10 @@ def test_the_keyboard_alone_searches_and_steps(visit, run):
     for key, number in [*moves, ("End", len(run.model.requests))]:
         press(key)
         expect_step(page, number)
-    press("b")
+    for key, name in [("r", "Request"), ("n", "Notes and names"), ("b", "Before and after")]:
+        for _ in range(2):
+            press(key)
+            expect_tab(page, name)
     expect(page.locator("#panel")).to_contain_text("Nothing was compressed")
 
     expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 249)")
@@ -111,6 +116,18 @@ def test_the_keyboard_alone_searches_and_steps(visit, run):
     expect(page.locator("body")).to_have_css("background-color", "rgb(12, 15, 22)")
     press("t")
     expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 249)")
+
+
+def test_typing_just_after_closing_a_file_does_not_open_it_again(visit, run):
+    page = visit(run, f"#q={quote(BURIED)}")
+    page.locator("#found .stored").click()
+    page.get_by_role("dialog").evaluate("""dialog => {
+        const query = document.getElementById("query");
+        dialog.close();
+        query.value = "buried";
+        query.dispatchEvent(new Event("input"));
+    }""")
+    expect(page.get_by_role("dialog")).to_be_hidden()
 
 
 def test_markup_stays_text(visit):
@@ -292,6 +309,29 @@ def test_the_window_is_shown_for_the_step_and_for_the_session(visit):
     share = round(200 * first.schema_tokens / (first.tokens + second.tokens))
     schemas = page.locator("#makeup tr", has_text="Tool schemas").locator("td")
     expect(schemas).to_have_text(["Tool schemas", str(first.schema_tokens), f"{share}%"])
+
+
+def test_a_search_first_counts_the_requests_that_had_the_text_in_any_form(visit):
+    rig = zoo()
+    page = visit(rig)
+    for words, is_whole in [("pelican", lambda sent: "walrus, pelican" in sent), ("ocelot", lambda sent: False)]:
+        had_it = [sent for sent in map(whole, rig.model.requests) if words in sent]
+        page.get_by_role("searchbox").fill(words)
+        headline = f"In {len(had_it)} of {len(rig.model.requests)} requests, whole in"
+        expect(page.locator("#found h2")).to_have_text(f"{headline} {sum(map(is_whole, had_it)) or 'none'}")
+
+
+def test_a_window_that_a_refusal_showed_is_in_the_header_and_the_chart(visit):
+    def refusal(sent, window):
+        return ContextOverflowError(f"prompt is too long: {sent} tokens > {window} maximum")
+
+    model = Provider(work(14, tokens=2_500), window=32_000, profile={"max_input_tokens": 128_000}, refusal=refusal)
+    rig = Rig(model=model)
+    rig.run()
+    assert model.refused
+    page = visit(rig)
+    expect(page.locator("#figures div").nth(2)).to_have_text(re.compile(r"3[01]\S*K largest requestin a window of 32K"))
+    expect(page.locator(".window-label")).to_have_text("Context window: 32K")
 
 
 def test_a_narrow_window_keeps_results_and_labels_in_sight(visit, run):

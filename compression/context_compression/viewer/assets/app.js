@@ -15,7 +15,8 @@ function show(next) {
   if (changed("step")) showStep(state.step);
   for (const [tab, element] of tabButtons) element.setAttribute("aria-pressed", tab === state.tab);
   if (changed("step", "tab", "message", "query")) showPanel();
-  if (changed("file", "query")) showFile(state.file);
+  // Escape closes the dialog at once, but its event may come after the next key.
+  if (changed("file") || (changed("query") && byId("file").open)) showFile(state.file);
 }
 
 function showSearch() {
@@ -86,7 +87,7 @@ const KEYS = {
   "/": () => typeInto("query"),
   g: () => typeInto("step"),
   r: () => openTab("request"),
-  b: () => openTab(state.tab === "changes" ? "request" : "changes"),
+  b: () => openTab("changes"),
   n: () => openTab("notes"),
   t: switchTheme,
   Escape: clearSearch,

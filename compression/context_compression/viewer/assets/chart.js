@@ -72,7 +72,7 @@ function uncompressedCurve({ y }) {
 function windowLine({ y, top }) {
   const right = edgeOf(steps.length) - 6;
   const text = `Context window: ${compact(steps.at(-1).window)}`;
-  if (peakWindow > top) return label("window-label", right, CHART.top - 8, `${text}, far above`);
+  if (steps.at(-1).window > top) return label("window-label", right, CHART.top - 8, `${text}, far above`);
   return [
     svg("path", { class: "window", d: stairLine(steps.map((step) => y(step.window))) }),
     label("window-label", right, y(steps.at(-1).window) - 7, text),

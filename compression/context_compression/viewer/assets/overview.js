@@ -43,7 +43,7 @@ function showFigures() {
       `${compact(tokensSent)} ${tokens}${session.saved ? `, not ${compact(whole)}` : ""}`,
     ],
     [full(steps.length), `${plural(steps.length, "step")}${failed ? `, ${full(failed)} failed` : ""}`, fate],
-    [compact(peakSent), "largest request", `in a window of ${compact(peakWindow)}`],
+    largestRequest(),
     [
       full(compressions.length),
       plural(compressions.length, "compression"),
@@ -54,6 +54,13 @@ function showFigures() {
   const figure = ([value, name, note]) =>
     html("div", {}, html("dt", {}, html("b", {}, value), ` ${name}`), html("dd", {}, note));
   put(byId("figures"), figures.filter(Boolean).map(figure));
+}
+
+// A refusal may show that a model's window is smaller than was thought, so the latest is believed.
+function largestRequest() {
+  const peak = (accepted.length ? accepted : steps).reduce((most, step) => (step.tokens > most.tokens ? step : most));
+  const { window } = steps.findLast((step) => step.model === peak.model && step.window >= peak.tokens) ?? peak;
+  return [compact(peak.tokens), "largest request", `in a window of ${compact(window)}`];
 }
 
 function showProblems() {

@@ -88,11 +88,12 @@ function resultGroup(title, results, row) {
 function searchResults({ spans, paths, messages }) {
   const stepsIn = ({ first, last }) => last.number - first.number + 1;
   const whole = sum(spans.filter(({ forms }) => forms[0] === "whole").map(stepsIn));
+  const present = sum(spans.filter(({ forms }) => forms.length).map(stepsIn));
   const isPartial = items.some((item) => !item.recorded) || steps.some((step) => step.problem);
   const unread = [...files.values()].filter((file) => file.omitted || file.problem).length;
-  const title = whole
-    ? `Whole in ${full(whole)} of ${counted(steps.length, "request")}`
-    : `${isPartial ? "No recorded request" : "No request"} had it${spans.length ? " whole" : ""}`;
+  const title = present
+    ? `In ${full(present)} of ${counted(steps.length, "request")}, whole in ${whole ? full(whole) : "none"}`
+    : `${isPartial ? "No recorded request" : "No request"} had it`;
   return [
     html("h2", {}, spans.length + paths.length + messages.length ? title : "No match"),
     resultGroup(null, spans, spanResult),
