@@ -9,13 +9,15 @@ from datetime import date
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_from_dict
+from langgraph.checkpoint.memory import InMemorySaver
 
+from context_compression import compact
 from context_compression.cli.sessions import common, upkeep
 from context_compression.engine import engine
 from context_compression.memory import chat_memory
 from context_compression.sessions.codec import decode_message
 from tests.sessions.support import age, busy, exactly, files_in, session_of
-from tests.support import STORED, Provider, Rig, call, calling, prose, returning, said, whole, work
+from tests.support import STORED, Provider, Rig, call, calling, prose, returning, said, summarizer, whole, work
 
 NASTY = "\x1b[2J\x1b]0;x\x07\x9b\x08\u202e\r[red]"
 
@@ -83,12 +85,54 @@ def test_show_prices_each_turn(sessions, rig):
     assert all(text in shown for text in ("tool:fetch", "layer 3 summary", "Ship the parser", "input tokens per step"))
 
 
+def test_show_shortens_summaries_and_json_does_not(sessions, tmp_path):
+    notes = "## Learnt\n" + "\n".join(f"- Fact {n}." for n in range(20))
+    busy(workspace=tmp_path, summary_model=summarizer(notes)).run()
+    shown = sessions("show", "latest").stdout
+    assert "Fact 0." in shown and "Fact 19." not in shown and "--json" in shown
+    assert "Fact 19." in data(sessions("show", "latest", "--json"))["summaries"][0]["text"]
+
+
+def test_show_gives_an_offloaded_result_one_size(sessions, tmp_path):
+    Rig([calling("fetch", tokens=9_000)], workspace=tmp_path).run()
+    report = data(sessions("show", "latest", "--json"))
+    (edit,) = report["timeline"][-1]["edits"]
+    assert edit["tokens_after"] == report["timeline"][-1]["composition"]["tool:fetch"]
+    assert edit["tokens_before"] - edit["tokens_after"] == report["tokens_saved"]
+
+
+def layers_by_step(sessions):
+    timeline = data(sessions("show", "latest", "--json"))["timeline"]
+    return {row["step"]: [edit["layer"] for edit in row["edits"]] for row in timeline if row["edits"]}
+
+
+@pytest.mark.parametrize("words", ["Go on.", prose(40_000)], ids=["alone", "under a later cut"])
+def test_a_cut_is_shown_on_the_branch_that_it_was_made_for(sessions, tmp_path, words):
+    rig = Rig(work(8), workspace=tmp_path, checkpointer=InMemorySaver())
+    rig.run(thread="t")
+    compact(rig.agent, {"configurable": {"thread_id": "t"}})
+    Rig(workspace=tmp_path).run(thread="t")
+    assert layers_by_step(sessions) == {}
+    rig.run(words, "t")
+    assert layers_by_step(sessions) == {11: ["summary", *rig.fired]}
+    assert bool(rig.fired) == (words != "Go on.")
+
+
+def test_an_offload_is_shown_on_the_branch_that_has_its_result(sessions, tmp_path):
+    rig = Rig([calling("fetch", tokens=9_000)], workspace=tmp_path, checkpointer=InMemorySaver())
+    rig.agent.invoke({"messages": ["Go."]}, {"configurable": {"thread_id": "t"}}, interrupt_after=["tools"])
+    Rig(workspace=tmp_path).run("Go.", "t")
+    rig.run(None, "t")
+    assert layers_by_step(sessions) == {3: ["offload"]}
+
+
 def test_request(sessions, rig):
     for step, sent in enumerate(rig.model.requests, 1):
         printed = data(sessions("request", "latest", step, "--json"))
         assert exactly(map(decode_message, printed["messages"])) == exactly(sent)
     assert "recall_read" in [schema["function"]["name"] for schema in printed["tools"]]
     assert rig.last[-1].content in sessions("request", "latest", step).stdout
+    assert data(sessions("request", "t", "latest", "--json")) == printed
 
 
 def test_diff_shows_each_layers_change(sessions, rig):
@@ -110,6 +154,11 @@ def test_grep(sessions, rig):
     assert list(found["matches"][0]) == ["subject", "excerpt", "entered", "left", "layer", "path", "last_branch"]
     assert data(sessions("grep", "be BRIEF", "-i", "--json"))[0]["visible_in"] == ["the system prompt"]
     assert data(sessions("grep", ".*", "--json")) == []
+
+
+def test_grep_suggests_ignoring_case_only_if_that_would_match(sessions, rig):
+    assert "Add -i" in sessions("grep", "be BRIEF").stdout
+    assert sessions("grep", "be LONG").stdout == "Not found in 1 session.\n"
 
 
 @pytest.mark.parametrize(("form", "load"), [("langchain", messages_from_dict), ("openai", list)])
@@ -170,6 +219,7 @@ def test_control_characters_never_reach_the_terminal(sessions, tmp_path):
         ["show", "latest", "--cache-read", "inf"],
         ["request", "latest", 0],
         ["request", "latest", 999],
+        ["request", "latest", "last"],
         ["grep", ""],
         ["grep", "x", "--session", "zz"],
         ["export", "latest", "--format", "markdown", "--json"],
@@ -249,6 +299,13 @@ def test_prune_deletes_only_when_told_to(sessions, rig, tmp_path, monkeypatch):
     monkeypatch.setattr(upkeep, "_confirmed", lambda: True)
     assert "Deleted 1 session" in sessions("prune", "--thread", "t").stdout
     assert files_in(tmp_path) == set()
+
+
+def test_prune_names_threads_by_their_ids_and_says_that_checkpoints_stay(sessions, tmp_path):
+    Rig(workspace=tmp_path).run(thread="Ann:1")
+    assert "thread Ann:1\n" in sessions("prune", "--thread", "Ann:1").stdout
+    assert data(sessions("prune", "--thread", "Ann:1", "--yes", "--json"))["sessions"][0]["thread"] == "Ann:1"
+    assert "Checkpoints are not deleted" in sessions("prune", "--help").stdout
 
 
 def test_what_json_cannot_hold_is_exported_as_a_string(sessions, tmp_path):

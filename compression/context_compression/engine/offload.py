@@ -10,7 +10,7 @@ from context_compression.config import offload_tokens_for, policy_for
 from context_compression.core import pointers
 from context_compression.core.calls import file_use, stem_for
 from context_compression.core.kept import MOST_KEPT_TOKENS
-from context_compression.core.messages import Call, text_of
+from context_compression.core.messages import MESSAGE_TOKENS, Call, text_of
 from context_compression.core.preview import preview
 from context_compression.core.provider_blocks import script_calls
 from context_compression.core.speakers import asks_the_user
@@ -73,7 +73,7 @@ class Offloader:
             return with_text_offloaded(result, path, shown, area)
         log = EventLog(area)
         details = {"message_ids": [result.id], "call": result.tool_call_id, "tool": call.name, "paths": [path]}
-        announce(log, context.emit, "offload", tokens, counter(shown), **details)
+        announce(log, context.emit, "offload", tokens, MESSAGE_TOKENS + counter(shown), **details)
         if session := resources.session_of(context):
             log.flush(session)
         return with_text_offloaded(result, path, shown, area)

@@ -6,6 +6,7 @@ Modules that need pydantic are imported on use, since every command imports this
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +18,8 @@ from context_compression.sessions.events import EVENT_FORMAT, EVENTS, log_lines,
 from context_compression.sessions.formats import NewerFormatError, check_format, read_record, read_stored
 from context_compression.sessions.references import holder_of
 from workspace_fs import Workspace
+
+_CUT_NAME = re.compile(r"/(?P<serial>\d{1,9})-\d+-(?P<chain>\w*)-")  # as `cut_file` names it
 
 
 @dataclass
@@ -68,7 +71,7 @@ class Step:
     usage: dict[str, Any] | None
     error: str | None
     edits: list[dict[str, Any]]
-    """The `edit` records since the step before."""
+    """The `edit` records that it was the first to be sent under."""
 
 
 class SessionLog:
@@ -86,7 +89,7 @@ class SessionLog:
         self.faults: list[dict[str, Any]] = []
         self.unreadable_lines = 0
         self.started: float | None = None
-        self._edits_in_steps = 0
+        self._waiting_edits: list[dict[str, Any]] = []
         self._offloaded_tokens: dict[str, int] = {}
         path = log_path(session)
         for line in log_lines(read_stored(workspace, path)):
@@ -165,6 +168,7 @@ class SessionLog:
                 if "call" in record:
                     self._offloaded_tokens[record["paths"][0]] = record["tokens_before"]
                 self.edits.append({**record, "step": len(self.steps) + 1})
+                self._waiting_edits.append(self.edits[-1])
             case "fault":
                 self.faults.append({**record, "step": len(self.steps) + 1})
 
@@ -204,12 +208,30 @@ class SessionLog:
         step = Step(
             number=len(self.steps) + 1,
             uncompressed=head.uncompressed + fixed if head else record["tokens"],
-            edits=self.edits[self._edits_in_steps :],
+            edits=[],
             **{name: record[name] for name in ("time", "model", "exact", "head", "prompt", *counts)},
             **{name: record.setdefault(name, None) for name in ("trigger", "agent", "reply", "cut", "usage", "error")},
         )
         self.steps.append(step)
-        self.thread, self._edits_in_steps = record.get("thread"), len(self.edits)
+        self.thread = record.get("thread")
+        waiting, self._waiting_edits = self._waiting_edits, []
+        for edit in waiting:
+            if self._applies(edit, step):
+                step.edits.append(edit)
+            else:
+                edit["step"] += 1
+                self._waiting_edits.append(edit)
+
+    def _applies(self, edit: dict[str, Any], step: Step) -> bool:
+        """An edit made after a run's last call, as by `compact`, may be followed by a call on another branch."""
+        if "call" in edit:
+            return any(node.offloaded == edit["paths"][0] for node in self.path(step.head))
+        if not edit.get("cut") or edit["cut"] == step.cut:
+            return True
+        made, used = _CUT_NAME.search(edit["cut"]), _CUT_NAME.search(step.cut or "")
+        if not (made and used and int(used["serial"]) > int(made["serial"])):
+            return False
+        return any(made["chain"] in (node.parent, node.chain) for node in self.path(step.head))
 
 
 @dataclass(frozen=True)

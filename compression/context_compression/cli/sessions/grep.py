@@ -19,27 +19,28 @@ _FORMS = {"preview": "a preview or pointer", "notes": "the notes", "names": "the
 
 
 def grep(
-    text: Annotated[str, typer.Argument(help="A literal string.")],
+    text: Annotated[str, typer.Argument(help="Literal text, not a pattern.")],
     name: Annotated[str | None, typer.Option("--session", help="Search only this one [default: all].")] = None,
-    ignore_case: Annotated[bool, typer.Option("--ignore-case", "-i")] = False,
+    ignore_case: Annotated[bool, typer.Option("--ignore-case", "-i", help="Match upper and lower case alike.")] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the steps at which the model had a string, in what form, and where it is stored."""
+    """Find the steps at which the model had a literal string, in what form, and where it is stored."""
     if not text:
         stop("the text to look for is empty", WRONG_CALL)
     with common.opened(workspace) as store, stop_on(LookupError, code=WRONG_CALL):
         one = find_listed(store, "latest" if name is None else name)  # refuses an empty workspace too
         sessions = listed_sessions(store) if name is None else [one]
     traces = [(listed.id, trace) for listed in sessions if (trace := _search(listed, text, ignore_case))]
-    found = [(session, trace) for session, trace in traces if trace.spans or trace.stored or trace.matches]
+    found = [(session, trace) for session, trace in traces if _has_match(trace)]
     if as_json:
         common.print_json([{"id": session, **asdict(trace)} for session, trace in found])
     else:
         for session, trace in found:
             _print(session, trace)
         if not found:
-            say(f"Not found in {counted(len(traces), 'session')}.")
+            is_near = not ignore_case and any(_matches_in_any_case(listed, text) for listed in sessions)
+            say(f"Not found in {counted(len(traces), 'session')}.{' Add -i: it is there in another case.' * is_near}")
     if unsearched := sum(trace.unsearched for _, trace in traces):
         warn(f"{counted(unsearched, 'message')} could be searched only where stored. {common.RECORD_ALL}")
     if len(traces) < len(sessions) or any(trace.problems for _, trace in traces):
@@ -62,6 +63,20 @@ def _search(listed: Listed, text: str, ignore_case: bool) -> "Trace | None":
     for lost in dict.fromkeys(map(str, session.lost_archives)):
         warn(lost)
     return found
+
+
+def _matches_in_any_case(listed: Listed, text: str) -> bool:
+    from context_compression.sessions.reader import Session
+    from context_compression.sessions.trace import trace
+
+    try:
+        return _has_match(trace(Session(SessionLog(listed.workspace, listed.id)), text, ignore_case=True))
+    except common.READ_ERRORS:  # the first search has named it
+        return False
+
+
+def _has_match(trace: "Trace") -> bool:
+    return bool(trace.spans or trace.stored or trace.matches)
 
 
 def _print(session: str, trace: "Trace") -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from context_compression.cli.output import WRONG_CALL, say, stop_on
+from context_compression.cli.output import WRONG_CALL, say, stop, stop_on
 from context_compression.cli.sessions import common
 from context_compression.cli.sessions.common import DEFAULT_WORKSPACE, JsonOption, SessionId, WorkspaceOption
 from context_compression.replay.labels import counted, printable
@@ -23,15 +23,17 @@ _COLOURS = {"-": "red", "+": "green"}
 
 def request(
     name: SessionId,
-    number: Annotated[int, typer.Argument(metavar="STEP", help="A step is one model call; the first is 1.")],
+    number: Annotated[str, typer.Argument(metavar="STEP", help="A model call: its number, from 1, or 'latest'.")],
     diff: Annotated[bool, typer.Option("--diff", help="Show what compression changed just before it.")] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
 ) -> None:
     """Print exactly what the model was sent at a step."""
+    if number != "latest" and not number.isdecimal():
+        stop(f"STEP is a number from 1, or 'latest', not {number!r}", WRONG_CALL)
     with common.reading(workspace, name) as session:
-        with stop_on(LookupError, code=WRONG_CALL):
-            step = session.step(number)
+        with stop_on(LookupError, ValueError, code=WRONG_CALL):
+            step = session.step(len(session.log.steps) if number == "latest" else int(number))
         (_print_changes if diff else _print_request)(session, step, as_json)
 
 

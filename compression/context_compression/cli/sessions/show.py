@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _ROW = "{:>5}  {:>8}  {:>8}  {:>8}  {:>8}  {}"
 _BAR = 30
+_NOTE_LINES = 6
+_LINE_CHARS = 120
 _KINDS = {"names": "list of names", "schemas": "tool schemas", "system": "system prompt"}
 
 
@@ -29,7 +31,7 @@ def show(
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a session's token curve, timeline, costs and summaries."""
+    """Show a session's token curve, timeline, costs and the start of each summary's notes."""
     with common.reading(workspace, name) as session:
         report = _report(session, {"cache_read": cache_read, "cache_write": cache_write, "output": output_price})
     if as_json:
@@ -42,7 +44,9 @@ def show(
         _print_timeline(report["timeline"])
     for summary in report["summaries"]:
         say(f"\nSummary from step {summary['step']}, of the first {counted(summary['messages'], 'message')}", "bold")
-        say(summary["text"])
+        _print_newest_notes(session, summary["step"])
+    if report["summaries"]:
+        say("\nEach shows the start of its newest notes. --json and `sessions view` have the summaries whole.", "dim")
 
 
 def _report(session: "Session", given: dict[str, float | None]) -> dict[str, Any]:
@@ -134,3 +138,12 @@ def _print_timeline(rows: list[dict[str, Any]]) -> None:
         figures = (f"{row[key]:,.0f}" for key in ("tokens", "cached_tokens", "cost"))
         line = _ROW.format(row["step"], row["time"][11:19], *figures, printable(reply))
         say(line, "red" if row["error"] else None)
+
+
+def _print_newest_notes(session: "Session", step: int) -> None:
+    from context_compression.sessions.summary_sections import sections_of
+
+    summary = session.cut(session.step(step)).sent_summary
+    notes = [text for section, text in sections_of(summary) if section.source] if summary else []
+    for line in "".join(notes[-1:]).splitlines()[:_NOTE_LINES]:
+        say(f"  {line[:_LINE_CHARS]}{'...' * (len(line) > _LINE_CHARS)}")

@@ -66,6 +66,8 @@ def prune(
 
     Stored files that only they refer to go with them. It shows what would go, and deletes only on confirmation or
     with --yes.
+
+    Checkpoints are not deleted. To delete those too, see "Deleting sessions" in docs/sessions.md.
     """
     if erase or thread_prefix is not None:
         if older_than is not None:
@@ -76,6 +78,7 @@ def prune(
         stop("say what to delete, with --older-than, --thread or both, or with --thread-prefix", WRONG_CALL)
     before = None if older_than is None else _cutoff(older_than)
     from context_compression.sessions.retention import plan_prune
+    from context_compression.sessions.thread_ids import thread_of
 
     with common.opened(workspace) as store:
         plan = plan_prune(store, before=before, thread=thread)
@@ -83,15 +86,16 @@ def prune(
             warn(f"{store.location} holds nothing. Name another place with --workspace.")
         elif thread is not None and not store.for_thread(thread).list(CACHE):
             warn(f"{store.location} has no thread with that id")
+        threads = {listed.workspace.area: thread_of(listed.workspace) for listed in plan.sessions}
         if not as_json:
-            _print(plan)
+            _print(plan, threads)
         if plan.files and not yes and not as_json and _confirmed():
             # A session may have woken up while the question stood.
             plan, yes = plan_prune(store, before=before, thread=thread, approved=plan), True
         if yes:
             plan.carry_out()
     if as_json:
-        sessions = [{"id": listed.id, "area": listed.workspace.area} for listed in plan.sessions]
+        sessions = [{"id": s.id, "thread": threads[s.workspace.area], "area": s.workspace.area} for s in plan.sessions]
         files = [{"area": area.area, "path": file.path, "bytes": file.size} for area, file in plan.files]
         common.print_json({"deleted": yes, "sessions": sessions, "files": files, "spared": plan.spared})
     elif plan.files:
@@ -139,9 +143,10 @@ def _confirmed() -> bool:
     return sys.stdin.isatty() and typer.confirm("Delete them?")
 
 
-def _print(plan: "Plan") -> None:
+def _print(plan: "Plan", threads: dict[str, str | None]) -> None:
     for listed in plan.sessions:
-        say(printable(f"{listed.id}  {common.local_time(timestamp(listed.modified))}  {listed.workspace.area}"))
+        thread = threads[listed.workspace.area] or "-"
+        say(printable(f"{listed.id}  {common.local_time(timestamp(listed.modified))}  thread {thread}"))
     say(f"To delete: {_totals(plan)}." if plan.files else "Nothing to delete.", "bold")
     if plan.spared:
         say(f"Staying: {counted(plan.spared, 'stored file')} that a kept or running session may need.", "dim")
