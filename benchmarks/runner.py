@@ -14,8 +14,8 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from benchmarks.measure import measure
 from benchmarks.records import Record, Results
 from benchmarks.subjects import SUBJECTS, Subject
-from context_compression.cli.bench import find_files
 from context_compression.cli.output import FAILURE, WRONG_CALL, err, stop, stop_on, warn
+from context_compression.cli.transcript_files import find_files
 from context_compression.core.tokens import TokenCounter
 from context_compression.engine.encoding import load_counter
 from context_compression.replay.harness import Replay

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from context_compression.cli.sweep import verdict
-from tests.replay.recordings import long_session, save
+from tests.replay.recordings import long_session, save, say, step
 
 
 def row(trigger, cost, recall, completed=2):
@@ -46,3 +46,13 @@ def test_the_verdict_prices_recall_and_passes_over_failures():
     )
     assert "--trigger 0.85" in verdict([row(0.5, 60.01, 0.9), row(0.85, 60.02, 0.9)])
     assert "none is recommended" in verdict([row(0.1, 5, 1.0, completed=1)])
+
+
+def test_a_warning_of_the_layers_is_given_once(command, tmp_path, caplog):
+    records = [say("user", "Go.")]
+    for n in range(20):  # the stand-in's notes list every name, however short they should be
+        records += step(f"c{n}", " ".join(f"name_{n}_{i}" for i in range(15)) + " word" * 1600)
+    files = [save(tmp_path, records, name) for name in ("a.json", "b.json")]
+    done = command("bench", *files, "--window", 16000, "--sweep", "--preset", "balanced")
+    assert caplog.text.count("could not be merged") > 1
+    assert done.stderr.count("could not be merged") == 1

@@ -1,7 +1,6 @@
 """`context-compression bench`: its options and its output."""
 
 import json
-import os
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -24,7 +23,6 @@ from context_compression.replay.report import session_report, to_csv
 from context_compression.replay.results import Curve
 from context_compression.replay.svg import chart
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".zst", ".sqlite", ".sqlite3", ".db")
 _TRIGGER = 0.85
 _CURVES = 3
 _MEANINGS = {
@@ -81,8 +79,10 @@ def bench(
     """Replay recorded sessions, and measure cost and what is kept.
 
     Reads OpenAI, Anthropic and LangChain messages, and the logs of Claude Code, Codex and other agents.
-    No model is called.
+    No model is called. Offloaded results are read from .agent-workspace, beside the file or in the current folder.
     """
+    from context_compression.cli.transcript_files import find_files
+
     files = find_files(paths)
     if peers and curves:
         stop("--peers prints a table and draws no curves. Run bench without it for those.", WRONG_CALL)
@@ -193,22 +193,6 @@ def _show_comparison(report: dict[str, Any], out: Path | None, as_json: bool) ->
         _print_footer(report, "Rejected", "Re-reads", "Task kept", "Said kept", "Far recall")
     if out and rows[0]["sessions"]:
         _write(out, "comparison", report, [{key: row[key] for key in row if key != "failures"} for row in rows])
-
-
-def find_files(paths: list[Path]) -> list[Path]:
-    files: list[Path] = []
-    for path in paths:
-        if not os.path.exists(path):
-            stop(f"{path}: no such file or folder", WRONG_CALL)
-        found = sorted(filter(_is_transcript, path.rglob("*"))) if path.is_dir() else [path]
-        if not found:
-            stop(f"{path}: holds no file ending in {', '.join(_SUFFIXES)}", WRONG_CALL)
-        files += found
-    return list({os.path.realpath(file): file for file in files}.values())
-
-
-def _is_transcript(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and path.is_file()
 
 
 def _parse_trigger(text: str) -> int | float:

@@ -1,6 +1,9 @@
 """The work of `bench`, apart from the command so that `--help` need not import it."""
 
-from collections.abc import Callable, Mapping
+import logging
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,6 +19,7 @@ from context_compression import CompressionConfig, compression_middleware, load_
 from context_compression.cli.imported_store import open_named
 from context_compression.cli.output import ENCODING_WAIT_SECONDS, complain, err, warn
 from context_compression.engine.encoding import load_counter
+from context_compression.engine.engine import DEFAULT_WORKSPACE
 from context_compression.errors import CompressionError
 from context_compression.replay.harness import Replay
 from context_compression.replay.labels import counted, printable
@@ -24,6 +28,7 @@ from context_compression.replay.models import RequestCallback
 from context_compression.replay.results import CACHE_SECONDS, Run
 from context_compression.sessions.causes import cause_of
 from context_compression.sessions.transcripts import Transcript, TranscriptError, read_transcripts
+from context_compression.sessions.transcripts.transcript import PREVIEWS
 from workspace_fs import WorkspaceError
 
 Peer = Callable[[BaseChatModel, int, Path], list[Any]]
@@ -75,22 +80,29 @@ class Bench:
             auto_refresh=False,
             disable=not err.is_terminal,
         )
-        with progress:
+        with progress, _each_warning_once():
             for number, file in enumerate(files, 1):
                 for transcript in self._read(file):
                     self._replay_showing(transcript, progress, f"[{number}/{len(files)}]")
 
     def _read(self, file: Path) -> list[Transcript]:
+        beside = file.parent / DEFAULT_WORKSPACE
         try:
-            return read_transcripts(file)
+            transcripts = read_transcripts(file, workspaces=[beside, DEFAULT_WORKSPACE, self._workspace])
         except TranscriptError as error:
             complain(f"{file}: {error}")
             self.unreadable.append({"file": str(file), "error": str(error)})
             return []
+        advice = (
+            f". The figures are for the previews. To replay them whole, link the agent's workspace to {beside}, "
+            f"or run: context-compression copy WORKSPACE {shlex.quote(str(beside))}"
+        )
+        for transcript in transcripts:
+            for warning in transcript.warnings:
+                warn(f"{transcript.name}: {warning}{advice if warning.startswith(PREVIEWS) else ''}")
+        return transcripts
 
     def _replay_showing(self, transcript: Transcript, progress: Progress, position: str) -> None:
-        for warning in transcript.warnings:
-            warn(f"{transcript.name}: {warning}")
         replay = Replay(transcript, self.counter, cache_seconds=self._cache_seconds)
         label = f"{position} {printable(transcript.name)}"
         if progress.disable:
@@ -145,3 +157,26 @@ class Bench:
             cause = str(error)
         complain(f"{replay.transcript.name}: the history was not rebuilt: {cause}")
         return False
+
+
+class _FirstOfEach(logging.Handler):
+    """Prints the first warning of each kind: every session and setting would repeat it."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.msg not in self._seen:
+            self._seen.add(record.msg)
+            warn(f"in one or more replays, where a stand-in writes the notes: {record.getMessage()}")
+
+
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    logger, handler = logging.getLogger("context_compression"), _FirstOfEach()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

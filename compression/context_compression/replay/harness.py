@@ -18,11 +18,12 @@ from langsmith import tracing_context
 
 from context_compression.core.tokens import TokenCounter
 from context_compression.engine.clock import using_clock
+from context_compression.middleware.recall_tools import RecallTool
 from context_compression.replay.clock import PromptCache, RecordedClock
 from context_compression.replay.labels import counted
 from context_compression.replay.meter import Meter
 from context_compression.replay.models import ReplayModel, RequestCallback, SummaryModel
-from context_compression.replay.playback import ByReference, TurnEnd, WholeResults, recorded_tools, split_turns
+from context_compression.replay.playback import ByReference, RecordedResults, TurnEnd, recorded_tools, split_turns
 from context_compression.replay.rereads import FileEdits
 from context_compression.replay.results import CACHE_SECONDS, Edit, Reread, Run
 from context_compression.sessions.transcripts import Transcript
@@ -50,8 +51,7 @@ class Replay:
         self.replies = [message for message in self._history if isinstance(message, AIMessage)]
         self._meter = Meter(transcript.messages, counter)
         self._file_edits = FileEdits(transcript.messages) if rereads else None
-        has_blocks = any(message.type == "tool" and isinstance(message.content, list) for message in self._history)
-        self._last = [WholeResults()] if has_blocks else []
+        self._has_blocks = any(m.type == "tool" and isinstance(m.content, list) for m in self._history)
 
     @cached_property
     def baseline(self) -> Run:
@@ -106,12 +106,17 @@ class Replay:
         to_end: bool,
     ) -> Run:
         turn_end = TurnEnd(model, clock)
+        # A recorded tool wins over a middleware's of the same name, but the layers must find their own in a request.
+        ours = {tool.name for each in middleware for tool in getattr(each, "tools", ()) if isinstance(tool, RecallTool)}
         try:
+            recorded = recorded_tools(self._history, model)
+            tools = [tool for tool in recorded if tool.name not in ours]
+            last = [RecordedResults(recorded)] if self._has_blocks or len(tools) < len(recorded) else []
             agent = create_agent(
                 model,
-                recorded_tools(self._history, model),  # these win over a middleware's tools of the same name
+                tools,
                 system_prompt=self._system_prompt,
-                middleware=[turn_end, *middleware, *self._last],
+                middleware=[turn_end, *middleware, *last],
                 checkpointer=InMemorySaver(serde=ByReference()),  # private state must outlive a turn
             )
         except ValueError as refusal:  # a recorded name that no tool may have

@@ -75,15 +75,18 @@ class RecordedTool(BaseTool):
         return result.model_copy(deep=True)
 
 
-class WholeResults(AgentMiddleware):
-    """Undoes LangGraph's turning a result into JSON text if it holds a block of a type that it does not list.
+class RecordedResults(AgentMiddleware):
+    """Answers with the recorded result where LangGraph would not. It goes last, so the subject sees that result.
 
-    It goes last, so the subject sees what was recorded.
+    LangGraph would run a subject's own tool, and turn a result into JSON text if it does not list a block's type.
     """
 
+    def __init__(self, recorded: list[BaseTool]) -> None:
+        self._recorded = {tool.name: tool for tool in recorded}
+
     def wrap_tool_call(self, request: Any, handler: Any) -> Any:
-        if isinstance(request.tool, RecordedTool):
-            return request.tool.invoke(request.tool_call)
+        if tool := self._recorded.get(request.tool_call["name"]):
+            return tool.invoke(request.tool_call)
         return handler(request)
 
 

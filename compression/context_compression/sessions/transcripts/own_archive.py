@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from context_compression.errors import ArchiveError
-from context_compression.sessions.archive import ARCHIVE_FORMAT
+from context_compression.sessions.archive import ARCHIVE_FORMAT, ARCHIVES
 from context_compression.sessions.codec import decode_message
 from context_compression.sessions.formats import TYPE_TAG, check_format
 from context_compression.sessions.offloads import offloaded_to, with_text_restored
@@ -39,6 +39,19 @@ def read(recording: Recording) -> list[BaseMessage]:
         return [_restored(message, files) for message in messages]
     except ArchiveError as error:
         raise TranscriptError(str(error)) from error
+
+
+def is_archive(file: Path) -> bool:
+    return file.name.startswith("session_") and bool(STORED_PATH.fullmatch(ARCHIVES + file.name))
+
+
+def earlier_archive(file: Path) -> Path | None:
+    """The file that an archive links to. Damage is left for `read` to name."""
+    with suppress(TranscriptError):
+        match next(documents.read_values(file, Warnings()), None):
+            case {"previous": str(previous)}:
+                return file.parent / PurePosixPath(previous).name
+    return None
 
 
 class _Siblings:

@@ -9,7 +9,7 @@ from context_compression.core.edits import replace_text
 from context_compression.core.messages import MARK, text_of
 from context_compression.sessions.offloads import offloaded_to
 from context_compression.sessions.transcripts.fields import ARGUMENTS_AS_TEXT
-from context_compression.sessions.transcripts.transcript import Warnings
+from context_compression.sessions.transcripts.transcript import PREVIEWS, Warnings
 
 NO_RESULT = "[no result was recorded]"
 NO_ORIGINAL = "[the whole result was not found]"
@@ -35,7 +35,7 @@ def repair(messages: list[BaseMessage], warnings: Warnings) -> list[BaseMessage]
 def _detach(message: BaseMessage, warnings: Warnings) -> None:
     """Marks and pointers lead into the workspace of the recorded run, which a new run does not have."""
     if offloaded_to(message):
-        warnings["offloaded results whose file was not found, kept as previews"] += 1
+        warnings[PREVIEWS] += 1
         message.content = replace_text(message.content, f"{NO_ORIGINAL}\n{text_of(message)}")
     message.response_metadata.pop(MARK, None)
 

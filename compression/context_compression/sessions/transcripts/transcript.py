@@ -28,6 +28,7 @@ ELSEWHERE = "links to history that is not in this file, not followed"
 REWOUND = "messages undone by a rewind, left out"
 OBJECTS = "Python objects in messages, left out"
 OTHER_BRANCH = "records on an abandoned branch, left out"
+PREVIEWS = "offloaded results whose file was not found, kept as previews"
 
 
 class TranscriptError(CompressionError):
