@@ -20,12 +20,31 @@ def summary_of(rounds, answer=None):
         ("src/app.py", "Fixed ./src/app.py"),
         ("src\\app.py", "Fixed src/app.py"),
         ("React or Next.js", "Compared React/Next.js"),
+        ("import { quote } from './pricing'", "Prices come from pricing.ts."),
+        ('require("../lib/pricing")', "Prices come from lib/pricing.js."),
+        ("from shop.pricing import quote", "Prices come from shop/pricing.py."),
+        ("import pricing", "Prices come from pricing.py."),
+        ("pub mod pricing;", "Prices come from pricing.rs."),
         ("config", "The config now defaults to {} when missing."),
     ],
 )
 def test_a_true_note_is_kept(shown, note):
     for answer in (note, f"## Changed\n- {note}"):
         assert note in summary_of(exchange("look", shown), answer)
+
+
+@pytest.mark.parametrize(
+    ("note", "left"),
+    [
+        ("- Rewrote pricing.py; the tests pass.", "- the tests pass."),
+        ("- The tests pass; rewrote pricing.py.", "- The tests pass"),
+        ("1. Rewrote pricing.py.", "- The price is right."),
+        ("  * Rewrote pricing.py. The tests pass.", "  * The tests pass."),
+    ],
+)
+def test_an_invented_path_leaves_the_rest_of_its_item_in_the_list(note, left):
+    summary = summary_of(exchange("look", "The pricing is fine."), f"## Changed\n{note}\n- The price is right.")
+    assert f"## Changed\n{left}\n" in summary and "pricing.py" not in summary
 
 
 def test_an_invented_path_costs_only_its_own_sentence_in_chinese():

@@ -17,6 +17,9 @@ _PATH = re.compile(
     re.ASCII,  # Chinese puts no space between a word and a path
 )
 _SENTENCE = re.compile(r".*?(?:[.!?;] +|[。！？；]|\n|$)")
+_BULLET = re.compile(r"\s*(?:[-*•]|\d{1,3}[.)]) +|")
+# Code names a file without its ending where it imports it.
+_IMPORTS = ("/{}'", '/{}"', "{} import ", "import {}", "mod {};")
 _PLAN = re.compile(r"\b(?:next|todo|will|should|plan(?:s|ned)?|propos\w+)\b", re.IGNORECASE)
 _SECTION = re.compile(r"^(?=#{1,3} )", re.MULTILINE)
 _HEADING = re.compile(r"^#{1,3} .*", re.MULTILINE)
@@ -98,14 +101,24 @@ def answer_in(reply: BaseMessage, counter: TokenCounter, most_tokens: int) -> st
 def read_sections(answer: str, was_shown: Callable[[str], bool]) -> Sections:
     """`answer` by its parts, less its claims about paths that the model was never shown."""
 
+    def is_known(part: str) -> bool:
+        module = part.rpartition(".")[0]
+        return was_shown(part) or bool(module and any(was_shown(form.format(module)) for form in _IMPORTS))
+
     def is_founded(sentence: str) -> bool:
         # By parts, since a real path may have been shown as a folder and a name, or with backslashes.
         parts = (part for path in _PATH.findall(sentence) for part in path.lstrip("~").split("/") if part.strip("."))
-        return all(map(was_shown, parts)) or bool(_PLAN.search(sentence))
+        return all(map(is_known, parts)) or bool(_PLAN.search(sentence))
+
+    def founded_line(line: str) -> str:
+        bullet = _BULLET.findall(line)[0]
+        kept = bullet + "".join(filter(is_founded, _SENTENCE.findall(line, len(bullet))))
+        if kept == line:
+            return line
+        return "" if kept == bullet else kept.rstrip("; ；")
 
     def founded(text: str) -> str:
-        lines = ("".join(filter(is_founded, _SENTENCE.findall(line))) for line in text.splitlines())
-        return "\n".join(filter(None, lines))
+        return "\n".join(filter(None, map(founded_line, text.splitlines())))
 
     body, state, quotations = [], "", []
     for section in _SECTION.split(answer):
