@@ -253,5 +253,5 @@ def test_internals_that_have_moved_are_named_at_construction(owner, name, value,
         monkeypatch.delattr(owner, name)
     else:
         monkeypatch.setattr(owner, name, value)
-    with pytest.raises(ImportError, match=rf"deepagents 0\.7.*{said}.*context-compression\[deepagents\]"):
+    with pytest.raises(ImportError, match=rf"deepagents 0\.7.*{said}.*pip install '\.\[deepagents\]'"):
         deep_agent_middleware("memory://")
