@@ -8,7 +8,7 @@ os.environ["CONTEXT_COMPRESSION_OFFLINE"] = "1"
 os.environ["TELEMETRY_ENABLED"] = "false"  # seekdb's switch
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime's
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.neighbours.support")
 
 from context_compression.engine.clock import using_clock  # noqa: E402
 from tests.clocks import SetClock  # noqa: E402

@@ -1,7 +1,5 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.neighbours.support")
-
 # Sync and async share the code that prunes, so a test that takes both arguments runs once with each value.
 PAIRS = [pytest.param("stream", False, id="stream-whole"), pytest.param("astream", True, id="astream-pruned")]
 
