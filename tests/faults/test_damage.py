@@ -6,9 +6,10 @@ import re
 import pytest
 
 from context_compression import ArchiveError
+from tests.faults.promises import within_reach
 from tests.faults.stores import files
 from tests.faults.test_storage import WINDOW, talk
-from tests.support import Rig, calling, said, work
+from tests.support import STORED, Rig, calling, fetching, prose, said, summarizer, text, whole, work, writing
 from workspace_fs.paths import content_path
 
 MARK = "context_compression"
@@ -74,6 +75,35 @@ def test_a_damaged_cut_is_named_and_made_again_for_free(kind, caplog):
 
     rig.run([*messages, "Go on."])
     assert f"{path} is {kind}" in caplog.text and len(rig.summary_model.requests) == paid
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_digest_tells_what_was_written_and_holds_no_path_that_is_lost_with_the_workspace(restarts):
+    rig = Rig([*writing(8), *fetching(6)], window=8_000, summary_model=summarizer(ConnectionError("down")))
+    messages = rig.run()
+    assert rig.fired[0] == "truncate" and rig.fired[-1] == "summary"
+    for path in files(rig.workspace):
+        rig.workspace.delete(path)
+    if restarts:
+        rig.restart()
+
+    rig.run([*messages, "Go on."])
+    assert within_reach(rig.workspace, whole(rig.last))
+    assert '"src/new_4.py", "content": "' + prose(900, 1_004)[:20] in text(rig.last[0])
+
+
+def test_a_path_that_notes_quote_and_that_was_lost_leads_on_to_the_archive():
+    writer = summarizer(lambda request: f"Wrote {STORED.findall(whole(request))[0]}")
+    rig = Rig([*writing(8), *fetching(6)], window=8_000, summary_model=writer)
+    messages = rig.run()
+    for path in files(rig.workspace):
+        rig.workspace.delete(path)
+    messages = rig.run([*messages, "Go on."])
+    (quoted,) = re.findall(r"\S+/tool_inputs/new_0_\S+", text(rig.last[0]))
+
+    assert "recall_search" in rig.ask("recall_read", history=messages, path=quoted)
+    found = rig.ask("recall_search", history=messages, query="src/new_0.py")
+    assert prose(900, 1_000)[:40] in rig.ask("recall_read", history=messages, path=STORED.findall(found)[0])
 
 
 def test_a_cut_that_was_altered_but_still_parses_is_not_used(caplog):

@@ -98,7 +98,9 @@ class NoteTaker:
         if reached < job.upto:
             start = unread.pop()[0] if unread and unread[-1][1] >= reached else reached
             unread.append((start, job.upto))
-            self._notes.append(digest_note(job.messages, start, job.upto, self._counter, job.tokens // 2))
+            # Not as they are shown: a pointer would say nothing of what was written, and may outlive its file.
+            originals = self._read_messages(job.start, job.upto)
+            self._notes.append(digest_note(originals, start, job.upto, self._counter, job.tokens // 2))
         else:
             unread = yield from self._catch_up(unread)
             yield from self._read_previewed()

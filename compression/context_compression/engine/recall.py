@@ -116,8 +116,8 @@ class Recall:
                     warn_of_missing_files(area.location)
                 raise RecallError(
                     f"{path} is not in this conversation's workspace. Check the path; if it is right, the stored "
-                    "copy is out of reach. Go on with what you have, or say what is missing. Do not repeat a call "
-                    "that may have side effects."
+                    "copy is out of reach, though recall_search may find another. If not, go on with what you have, or "
+                    "say what is missing. Do not repeat a call that may have side effects."
                 )
             return read_transcript(area, path) if path.startswith(ARCHIVES) else area.read(path)
 
