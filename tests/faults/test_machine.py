@@ -1,6 +1,7 @@
 """The five promises hold after every step of random conversations. `MACHINE_LENGTH=100` runs 100 times as many."""
 
 import dataclasses
+import logging
 import os
 
 import pytest
@@ -30,7 +31,9 @@ def run(examples):
     run_state_machine_as_test(seed(int(os.environ.get("MACHINE_SEED", 0)))(lambda: Conversation()), settings=options)
 
 
-def test_the_five_promises_hold_after_every_step(pytestconfig):
+def test_the_five_promises_hold_after_every_step(pytestconfig, caplog):
+    # A captured warning holds its error, and so its conversation: a long run would take gigabytes.
+    caplog.set_level(logging.ERROR, "context_compression")
     run(int((EXAMPLES if pytestconfig.getoption("long") else QUICK_EXAMPLES) * LENGTH))
 
 
