@@ -76,6 +76,8 @@ USABLE = {"sound", "invents"}
 
 
 class Conversation(RuleBasedStateMachine):
+    caller = None
+
     @initialize(
         window=st.sampled_from([4_000, 4_096, 5_000, 6_000, 8_000, 12_000, 32_000]),
         prune_state=st.booleans(),
@@ -197,6 +199,10 @@ class Conversation(RuleBasedStateMachine):
         assert said(history) == said(self.truth), "Lossless: the history differs"
         if self.caller != "drops metadata":
             assert [m for m in history if m.type == "human"] == [m for m in self.truth if m.type == "human"]
+
+    def teardown(self):
+        if self.caller == "checkpointer":  # each checkpoint holds all the messages, which can add up to gigabytes
+            self.rig.agent.checkpointer.delete_thread("t")
 
     def _write(self, script, share):
         self.seed += 1
