@@ -50,7 +50,7 @@ def test_the_verdict_prices_recall_and_passes_over_failures():
 
 def test_a_warning_of_the_layers_is_given_once(command, tmp_path, caplog):
     records = [say("user", "Go.")]
-    for n in range(20):  # the stand-in's notes list every name, however short they should be
+    for n in range(40):  # the stand-in's notes list every name, however short they should be
         records += step(f"c{n}", " ".join(f"name_{n}_{i}" for i in range(15)) + " word" * 1600)
     files = [save(tmp_path, records, name) for name in ("a.json", "b.json")]
     done = command("bench", *files, "--window", 16000, "--sweep", "--preset", "balanced")
