@@ -45,8 +45,10 @@ def test_a_parent_and_parallel_subagents_share_a_thread_and_a_stack_and_all_summ
 
 def test_an_agent_as_a_subgraph_behaves_as_it_does_alone(how, prune_state):
     scripts = [[*writing(8), *long_job(turn)] for turn in TURNS]
-    alone = Rig(window=WINDOW, prune_state=prune_state, checkpointer=InMemorySaver())
-    nested = Rig(window=WINDOW, prune_state=prune_state)
+    # Hashes of random ids differ by a few tokens from run to run. Within 100 of this window, no cut depends on them.
+    window = 7_850
+    alone = Rig(window=window, prune_state=prune_state, checkpointer=InMemorySaver())
+    nested = Rig(window=window, prune_state=prune_state)
     graph = StateGraph(MessagesState).add_node("agent", nested.agent).add_edge(START, "agent")
     for rig, runnable in ((alone, alone.agent), (nested, graph.compile(checkpointer=InMemorySaver()))):
         for turn, script in enumerate(scripts):
